@@ -1,0 +1,1 @@
+"""Files and data frames in, data sets out. Nothing that reads data imports torch."""
