@@ -1,0 +1,1 @@
+"""Which labels are wrong: pure functions of arrays."""

@@ -1,0 +1,118 @@
+"""Training inputs, and the random views of them that a step trains on."""
+
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_MASKS_IN_POOL = 2048
+
+
+class Inputs(Protocol):
+    """Rows by index. Randomness comes from torch's global generator, which the trainer seeds."""
+
+    def __len__(self) -> int: ...
+
+    def plain(self, index: Tensor) -> Tensor:
+        """The rows as they are, for evaluation."""
+
+    def views(self, index: Tensor, count: int) -> list[Tensor]:
+        """`count` independent random views of the rows."""
+
+
+class FeatureInputs:
+    """Feature vectors. A view drops a random share of the features, which must be centred on 0."""
+
+    def __init__(self, features: Tensor, dropout: float = 0.0) -> None:
+        self.features, self._dropout = features, dropout
+        # Drawing a mask per row would cost more than the head's own forward pass.
+        draws = torch.rand(_MASKS_IN_POOL, features.shape[1], generator=torch.Generator().manual_seed(0))
+        self._masks = ((draws >= dropout) / (1 - dropout)).to(features.device)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def plain(self, index: Tensor) -> Tensor:
+        return self.features.index_select(0, index)
+
+    def views(self, index: Tensor, count: int) -> list[Tensor]:
+        rows = self.plain(index)
+        if not self._dropout:
+            return [rows] * count
+        choices = torch.randint(_MASKS_IN_POOL, (count, len(index)), device=index.device)
+        return [self._masks.index_select(0, choice).mul_(rows) for choice in choices]
+
+
+class ImageInputs:
+    """uint8 images [rows, 3, height, width]. A view is shifted by up to `shift` pixels and maybe mirrored.
+
+    `pixels` is a tensor on the training device, or an array (mapped from disk, if large) read batch by batch.
+    Batches are float32 from 0 to 255.
+    """
+
+    def __init__(self, pixels: Tensor | np.ndarray, shift: int = 0, mirror: bool = False) -> None:
+        self.pixels, self.shift, self.mirror = pixels, shift, mirror
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def plain(self, index: Tensor) -> Tensor:
+        return self._read(index).float().contiguous(memory_format=torch.channels_last)
+
+    def views(self, index: Tensor, count: int) -> list[Tensor]:
+        padded = functional.pad(self._read(index), [self.shift] * 4).permute(0, 2, 3, 1).contiguous()
+        return [self._crop(padded) for _ in range(count)]
+
+    def _read(self, index: Tensor) -> Tensor:
+        if isinstance(self.pixels, Tensor):
+            return self.pixels.index_select(0, index)
+        return torch.from_numpy(self.pixels[index.cpu().numpy()]).to(index.device)
+
+    def _crop(self, padded: Tensor) -> Tensor:
+        """Shift and mirror the whole batch with one lookup of pixels."""
+        rows, height, width, channels = padded.shape
+        steps = partial(torch.arange, device=padded.device)
+        top, left = torch.randint(2 * self.shift + 1, (2, rows, 1), device=padded.device)
+        down, across = top + steps(height - 2 * self.shift), left + steps(width - 2 * self.shift)
+        if self.mirror:
+            across = torch.where(torch.rand(rows, 1, device=padded.device) < 0.5, across.flip(1), across)
+        places = (steps(rows)[:, None, None] * height + down[:, :, None]) * width + across[:, None, :]
+        pixels = padded.view(-1, channels).index_select(0, places.flatten())
+        return pixels.view(*places.shape, channels).permute(0, 3, 1, 2).float()
+
+
+class TokenInputs:
+    """Token ids of varying length, padded with `padding`. Views differ through the network's own dropout."""
+
+    def __init__(self, texts: list[np.ndarray], padding: int) -> None:
+        self._texts, self._padding = texts, padding
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def plain(self, index: Tensor) -> Tensor:
+        texts = [torch.from_numpy(self._texts[row]) for row in index.tolist()]
+        return torch.nn.utils.rnn.pad_sequence(texts, True, self._padding).to(index.device)
+
+    def views(self, index: Tensor, count: int) -> list[Tensor]:
+        return [self.plain(index)] * count
+
+
+def mirroring_is_safe(pixels: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether every class looks, on average, like its mirror image. Photos do; digits and arrows do not."""
+    rows = np.flatnonzero(labels >= 0)
+    rows = rows[:: max(1, len(rows) // 5000)]
+    stride = max(1, pixels.shape[2] // 32)
+    lopsided = total = 0.0
+    for label in np.unique(labels[rows]):
+        images = pixels[rows[labels[rows] == label]]
+        gaps = (images[..., ::stride, ::stride].astype(np.float32) - images[..., ::stride, ::-stride]).mean(1)
+        if len(gaps) > 1:
+            # The mean product of two different images' gaps is 0 if the class has no handedness.
+            energy = float(np.square(gaps).sum())
+            lopsided += (float(np.square(gaps.sum(0)).sum()) - energy) / (len(gaps) - 1)
+            total += energy
+    return lopsided <= 0.03 * total

@@ -1,0 +1,1 @@
+"""Images, text and table columns become features."""

@@ -1,0 +1,103 @@
+"""What image and text encoders share: look in the cache, compute the rest, keep it."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import nn
+
+from unswayed.data.images import UnreadableImage
+from unswayed.encoders.backbone import Backbone
+from unswayed.encoders.cache import DTYPE, FeatureCache
+from unswayed.encoders.engines import Int8Engine, TorchEngine, choose_engine
+from unswayed.errors import InputError
+from unswayed.progress import track
+
+# Raise this when preprocessing changes, so that features cached before are not reused.
+_PREPROCESSING_VERSION = 1
+_CHUNK_ROWS = 512
+_CHUNK_BYTES = 128 * 2**20
+
+
+@dataclass
+class Encoded:
+    features: np.ndarray
+    """[rows, width], each of unit length; zero where `failures` has the row."""
+    failures: dict[int, str] = field(default_factory=dict)
+    computed: int = 0
+    """How many inputs the cache did not hold."""
+
+
+class PretrainedEncoder(ABC):
+    def __init__(self, backbone: Backbone, variant: str, precision: str) -> None:
+        self.backbone, self._precision = backbone, precision
+        self._key = f"{backbone.fingerprint}-{variant}-v{_PREPROCESSING_VERSION}"
+
+    @abstractmethod
+    def network(self) -> nn.Module:
+        """A new float32 network from a batch of prepared inputs to features."""
+
+    @abstractmethod
+    def prepare(self, content: bytes) -> np.ndarray:
+        """One input as the network takes it."""
+
+    @abstractmethod
+    def _probes(self) -> list[np.ndarray]:
+        """Prepared inputs on which a converted network is compared with the original."""
+
+    @cached_property
+    def engine(self) -> TorchEngine | Int8Engine:
+        return choose_engine(self._key, self.network, self._probes, self._precision)
+
+    def encode(self, read: Callable[[int], bytes], rows: int, description: str) -> Encoded:
+        """Encode `read(0)` to `read(rows - 1)`, holding one chunk of contents at a time."""
+        cache = FeatureCache(f"{self._key}-{self.engine.precision}")
+        result = Encoded(np.zeros((rows, 0), np.float32))
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads, track(description, rows) as advance:
+            row = 0
+            while row < rows:
+                first, held, keys, contents = row, 0, {}, {}
+                while row < min(rows, first + _CHUNK_ROWS) and held < _CHUNK_BYTES:
+                    try:
+                        content = read(row)
+                        keys[row] = hashlib.sha256(content).digest()[:16]
+                        contents[keys[row]] = content
+                        held += len(content)
+                    except UnreadableImage as error:
+                        result.failures[row] = str(error)
+                    row += 1
+                vectors = cache.read(list(contents))
+                missing = [key for key in contents if key not in vectors]
+                prepared = dict(zip(missing, threads.map(self._try, map(contents.get, missing)), strict=True))
+                if ready := {key: item for key, item in prepared.items() if not isinstance(item, str)}:
+                    fresh = dict(zip(ready, self._unit(list(ready.values()), threads), strict=True))
+                    cache.write(fresh)
+                    vectors |= fresh
+                    result.computed += len(fresh)
+                if vectors and not result.features.size:
+                    result.features = np.zeros((rows, len(next(iter(vectors.values())))), np.float32)
+                for position, key in keys.items():
+                    if key in vectors:
+                        result.features[position] = vectors[key]
+                    else:
+                        result.failures[position] = str(prepared[key])
+                advance(row - first)
+        return result
+
+    def _try(self, content: bytes) -> np.ndarray | str:
+        try:
+            return self.prepare(content)
+        except UnreadableImage as error:
+            return str(error)
+
+    def _unit(self, inputs: list[np.ndarray], threads: ThreadPoolExecutor) -> np.ndarray:
+        vectors = self.engine.run(inputs, threads)
+        if not np.isfinite(vectors).all():
+            raise InputError(f"The encoder '{self.backbone.name}' overflowed. Try --precision float32.")
+        # Rounded as the cache rounds, so that a first run and a second give the same result.
+        return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)).astype(DTYPE)

@@ -1,0 +1,1 @@
+"""Networks: heads, the papers' architectures, and a fast one for small images."""

@@ -1,0 +1,1 @@
+"""One trainer for heads, fine-tuning and training from scratch."""
