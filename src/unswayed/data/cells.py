@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unswayed.data.limits import MAX_CELL_LENGTH
+from unswayed.data.limits import MAX_CELL_LENGTH, MAX_COLUMNS
 from unswayed.errors import InputError
 
 SAMPLE_SIZE = 1000
@@ -88,6 +89,7 @@ def spelling_key(text: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", text).lower())
 
 
+@lru_cache(maxsize=MAX_COLUMNS)
 def name_key(name: str) -> str:
     """What the spellings of one column name share: `Hours per week` and `hours_per_week`."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()

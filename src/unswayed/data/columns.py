@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -31,7 +32,7 @@ class Columns:
         self.table = table
         self.numbers = NumberReader(table.cells, table.dialect.delimiter if table.dialect else None)
         self.dates = DateReader(table.cells)
-        self.notes: list[str] = []
+        self.notes = list(table.notes)
 
     def __getitem__(self, name: str) -> "Column":
         return Column(name, self)
@@ -43,8 +44,10 @@ class Column:
     def __init__(self, name: str, columns: Columns) -> None:
         self.name = name
         self._columns = columns
-        self._table = table = columns.table
+        self.table = table = columns.table
         self.cells = pd.Series(table.embedded[name].paths) if name in table.embedded else table.cells[name]
+        if self.cells.dtype.kind == "m":
+            self.cells = self.cells.dt.total_seconds()
         stored_as = pd.api.types.infer_dtype(self.cells)
         self.holds_numbers = stored_as in _NUMBER_TYPES
         self.holds_dates = stored_as in _DATE_TYPES
@@ -68,34 +71,38 @@ class Column:
         """Whether cells are the content of files, rather than their paths."""
         cell = self.first_object
         embedded = isinstance(cell, bytes | Image.Image) or (isinstance(cell, Mapping) and "bytes" in cell)
-        return embedded or self.name in self._table.embedded
+        return embedded or self.name in self.table.embedded
 
     @cached_property
     def numbers(self) -> np.ndarray:
         if self.holds_numbers:
-            return self.cells.to_numpy(dtype=np.float64, na_value=np.nan)
+            with suppress(OverflowError):  # Read as text, an integer beyond float64 becomes infinity.
+                return self.cells.to_numpy(dtype=np.float64, na_value=np.nan)
         if pd.api.types.is_bool_dtype(self.cells):
             return self.cells.astype("Float64").to_numpy(dtype=np.float64, na_value=np.nan)
         return self._columns.numbers.read(self.name, self.text)
 
     @cached_property
     def images(self) -> ImageColumn:
-        if self.name in self._table.embedded:
-            return self._table.embedded[self.name]
+        if self.name in self.table.embedded:
+            return self.table.embedded[self.name]
         as_they_are = self.holds_files or isinstance(self.first_object, os.PathLike | Mapping)
-        return ImageColumn.from_cells(
-            self.cells if as_they_are else self.text.to_pylist(), self._table.folder
-        )
+        return ImageColumn.from_cells(self.cells if as_they_are else self.text.to_pylist(), self.table.folder)
+
+    @property
+    def leads_nowhere(self) -> bool:
+        """Whether there are image paths, but a sample finds none of their files."""
+        named = np.flatnonzero(self.images.paths != "")
+        return len(named) > 0 and not any(self.images.exists(row) for row in named[sample_rows(len(named))])
 
     def read_images(self) -> ImageColumn:
-        images = self.images
-        named = np.flatnonzero(images.paths != "")
-        if len(named) and not any(images.exists(row) for row in named[sample_rows(len(named))]):
+        if self.leads_nowhere:
+            example = listed([next(filter(None, self.images.paths))])
             raise InputError(
-                f"The images in column '{self.name}', such as {listed([images.paths[named[0]]])}, were not found "
-                f"in '{images.folder}'. Correct the paths, or leave them out with --kind {self.name}=ignore."
+                f"The images in column '{self.name}', such as {example}, were not found in "
+                f"'{self.images.folder}'. Correct the paths, or pass --kind {self.name}=ignore."
             )
-        return images
+        return self.images
 
     def read(self, kind: Kind) -> np.ndarray | pd.Series:
         if kind == "number":
@@ -120,7 +127,8 @@ class Column:
                     f"Column '{self.name}' should hold {kind}s, but holds cells such as {example}."
                 )
             self._columns.notes.append(
-                f"Cells of '{self.name}' that are not {kind}s count as missing: {len(strays):,}, such as {example}."
+                f"Cells of '{self.name}' that are not {kind}s count as missing: "
+                f"{len(strays):,}, such as {example}."
             )
         return values
 

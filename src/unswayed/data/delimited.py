@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import math
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -19,7 +20,9 @@ from unswayed.errors import InputError
 
 _DELIMITERS = ",;\t|"
 _ONE_COLUMN = "\x1f"  # A delimiter that text does not hold, so that every line is one cell.
+# In order of trust. Given more code pages to choose from, the detector misreads ordinary Western text.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_GIBBERISH = 0.5
 _SNIFFED_CHARACTERS = 20_000
 
 
@@ -48,8 +51,9 @@ def read_utf8(path: Path) -> tuple[bytes, str]:
     from charset_normalizer import from_bytes
 
     data = path.read_bytes()
-    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-    if match is None:
+    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    match = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos > _GIBBERISH):
         raise InputError(f"'{path}' is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     if match.encoding == "utf_8":
         return data.removeprefix(codecs.BOM_UTF8), "utf_8_sig" if match.bom else "utf_8"
@@ -103,9 +107,7 @@ def _top_rows(data: bytes, dialect: Dialect) -> tuple[list[list[str]], list[int]
             yield line
 
     rows, ends = [], []
-    with suppress(
-        csv.Error
-    ):  # A wrong delimiter may run into the cell limit; the right one is held to it later.
+    with suppress(csv.Error):  # An overlong cell is refused when the whole file is read.
         for row in islice(dialect.reader(counted_lines()), TOP_ROWS):
             rows.append(row)
             ends.append(offset)
@@ -150,8 +152,8 @@ def _with_quoting(data: bytes, start: int, dialect: Dialect, path: Path) -> Dial
     if dialect.delimiter in ("\t", _ONE_COLUMN):
         return replace(dialect, quoted=False)
     raise InputError(
-        f"Line {_line_number(data, max(stops))} of '{path}' has a quotation mark that does not enclose a whole "
-        "cell. Put the cell in quotation marks and double those inside it."
+        f"Line {_line_number(data, max(stops))} of '{path}' has a quotation mark that does not enclose a "
+        "whole cell. Put the cell in quotation marks and double those inside it."
     )
 
 

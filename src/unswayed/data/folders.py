@@ -1,6 +1,7 @@
 """Folders of images, with one sub-folder per class."""
 
 import os
+import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -65,10 +66,11 @@ def read_folder(folder: Path, *, labelled: bool, column: str = "image") -> Datas
 
 
 def _above_classes(paths: list[str]) -> str:
-    """The folders that wrap all classes, as an unpacked archive leaves them: `photos/` in `photos/cat/1.jpg`."""
-    parents = {path.rpartition("/")[0] + "/" for path in paths}
-    shared = os.path.commonprefix(list(parents)).split("/")[:-1]
-    return "".join(f"{part}/" for part in (shared if len(parents) > 1 else shared[:-1]) if part)
+    """The folders around all classes, as an unpacked archive leaves them: `pets/` in `pets/cat/1.jpg`."""
+    parents = {path.rpartition("/")[0] for path in paths}
+    shared = posixpath.commonpath(list(parents))
+    above = shared if len(parents) > 1 else posixpath.dirname(shared)
+    return above and f"{above}/"
 
 
 def _entries(folder: Path) -> list[os.DirEntry]:

@@ -11,11 +11,13 @@ TOP_ROWS = 50  # The header is looked for among this many rows.
 
 
 def count_expected(row: Iterable[object], expected: Collection[str]) -> int:
-    return len({name_key(cell_text(cell)) for cell in row} & {name_key(name) for name in expected})
+    return len(
+        {name_key(str(cell)) for cell in row if cell is not None}.intersection(map(name_key, expected))
+    )
 
 
 def count_filled(row: Iterable[object]) -> int:
-    return sum(bool(cell_text(cell).strip()) for cell in row)
+    return sum(cell is not None and not (isinstance(cell, str) and not cell.strip()) for cell in row)
 
 
 def find_header(rows: Sequence[Sequence[object]], expected: Collection[str]) -> int:

@@ -30,26 +30,23 @@ _FEW = 20  # Up to this many distinct values are taken for a fixed set of choice
 
 def infer_kind(column: Column) -> Kind | Unusable:
     if holds_images(column):
-        return "image"
+        # Beside embedded images, a column of paths often just records where they once were.
+        return "id column" if column.table.embedded and column.leads_nowhere else "image"
     if column.holds_files:
         return "binary data"
     if isinstance(column.first_object, Mapping | list | tuple | set | np.ndarray):
         return "nested values"
-    if column.holds_numbers or column.holds_dates:
-        if not column.cells.notna().any():
-            return "empty"
-        if _is_constant(column.cells.to_numpy() if column.holds_dates else column.numbers):
-            return "constant"
-    elif len(column.sample) == 0:
+    is_typed = column.holds_numbers or column.holds_dates
+    if not (column.cells.notna().any() if is_typed else len(column.sample)):
         return "empty"
-    elif column.text.null_count == 0 and len(column.sample.unique()) == 1 == len(column.text.unique()):
-        return "constant"
-    if role := identifies_rows(column):
+    if role := _named_role(column):
         return role
+    if _is_constant(column):
+        return "constant"
     kind = _kind_of_values(column)
     if kind == "number" and _counts_rows(column.numbers):
         return "id column"
-    if kind in ("number", "text") and _ID_NAME.fullmatch(_words(column.name)):
+    if kind in ("number", "text") and _ID_NAME.fullmatch(_words(column.name)) and _could_be_ids(column):
         return "category"  # A store's id names the store: 12 is no closer to 13 than to 90.
     return "id column" if kind == "text" and _are_codes(column) else kind
 
@@ -58,7 +55,6 @@ def holds_images(column: Column) -> bool:
     if column.holds_numbers or column.holds_dates:
         return False
     if not column.holds_files:
-        # A sentence that happens to end in a file name is rare; a column of them is not text.
         return 2 * matches(column.sample, IMAGE_PATH).sum() > len(column.sample)
     for row in sample_rows(len(column.images)):
         with suppress(UnreadableImage):
@@ -66,7 +62,7 @@ def holds_images(column: Column) -> bool:
     return False
 
 
-def identifies_rows(column: Column) -> Unusable | None:
+def _named_role(column: Column) -> Unusable | None:
     """Recognise an id or a saved index by its name, unless the values speak against it."""
     name = _words(column.name)
     is_index, is_id = _INDEX_NAME.fullmatch(name), _ID_NAME.fullmatch(name)
@@ -74,7 +70,7 @@ def identifies_rows(column: Column) -> Unusable | None:
         return None
     if name == "id":
         return "id column"
-    if matches(column.sample, r"-?\d*[.,]\d*[1-9]\d*|(.+ ){4}.+").any():  # measurements, or sentences
+    if not _could_be_ids(column):
         return None
     rows, distinct = len(column.text), pc.count_distinct(column.text).as_py()
     # Ids repeat where tables were stacked or rows were copied.
@@ -84,29 +80,49 @@ def identifies_rows(column: Column) -> Unusable | None:
 
 
 def repeats_labels(column: Column, labels: pd.Series, label_name: str) -> bool:
-    """Whether a column is the label in other words, as `label_text` is. It would vouch for every wrong label."""
-    named_alike = _LABEL_NAME.search(name_key(column.name)) or name_key(label_name) in name_key(column.name)
-    rows = sample_rows(len(labels))
-    if not named_alike and (
-        column.holds_numbers or not as_text(labels.iloc[rows]).equals(column.text.take(rows))
-    ):
+    """Whether a column is the label again, as `label_text` is. It would vouch for every wrong label."""
+    named_alike = (
+        bool(_LABEL_NAME.search(_words(column.name))) or _words(label_name) in _words(column.name).split()
+    )
+    if column.holds_numbers and not named_alike:
         return False
-    pairs = pa.table({"cell": column.text, "label": as_text(labels)}).drop_null()
-    distinct = len(pairs.group_by(["cell", "label"]).aggregate([]))
-    return len(pairs) > distinct == len(pairs["cell"].unique()) == len(pairs["label"].unique())
+
+    def mirrors(rows: np.ndarray | slice) -> bool:
+        pairs = pa.table([as_text(column.cells.iloc[rows]), as_text(labels.iloc[rows])], ["cell", "label"])
+        pairs = pairs.drop_null()
+        if not named_alike:
+            return len(pairs) > 0 and pairs["cell"].equals(pairs["label"])
+        distinct = len(pairs.group_by(["cell", "label"]).aggregate([]))
+        return len(pairs) > distinct == len(pairs["cell"].unique()) == len(pairs["label"].unique())
+
+    return mirrors(sample_rows(len(labels))) and mirrors(slice(None))
+
+
+def _could_be_ids(column: Column) -> bool:
+    """Fractions and sentences are not ids, whatever the column is called."""
+    return not matches(column.sample, r"-?\d*[.,]\d*[1-9]\d*|(\S+ +){4}.+").any()
 
 
 def _words(name: str) -> str:
     return name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
 
 
-def _is_constant(values: np.ndarray) -> bool:
-    return bool((values == values[0]).all())
+def _is_constant(column: Column) -> bool:
+    """One value beside empty cells is not constant: it is a flag."""
+    if column.holds_numbers or column.holds_dates:
+        values = column.numbers if column.holds_numbers else column.cells.to_numpy()
+        return bool((values == values[0]).all())
+    return len(column.sample.unique()) == 1 == len(column.text.unique())
 
 
 def _kind_of_values(column: Column) -> Kind:
     if column.holds_numbers or column.holds_dates:
         return "number" if column.holds_numbers else "date"
+    if isinstance(column.cells.dtype, pd.CategoricalDtype):
+        return "text" if _is_free_text(column.sample) and not are_numbers(column.sample).all() else "category"
+    with suppress(pa.ArrowInvalid):  # The usual case, and much quicker to see.
+        column.sample.cast(pa.float64())
+        return "number"
     sample = column.sample.filter(~matches(column.sample, MISSING))
     if _mostly(sample, are_numbers(sample)):
         return "number"
@@ -116,7 +132,7 @@ def _kind_of_values(column: Column) -> Kind:
 
 
 def _mostly(sample: pa.Array, fits: np.ndarray) -> bool:
-    """Whether the cells that do not fit look like slips and placeholders, unlike `5+` beside 1, 2, 3 and 4."""
+    """Whether the other cells look like slips and placeholders, unlike `5+` beside 1, 2, 3 and 4."""
     strays = sample.filter(~fits)
     if len(strays) <= (len(sample) > 5):
         return bool(fits.any())
@@ -131,7 +147,7 @@ def _is_free_text(sample: pa.Array) -> bool:
     is_long = words >= 3 or pc.mean(pc.binary_length(sample)).as_py() >= 30  # Chinese has no spaces.
     if distinct > len(sample) / 2:
         return is_long or distinct > _FEW
-    return words >= 8 or (is_long and distinct > _FEW * 2) or distinct > max(100, len(sample) / 4)
+    return words >= 8 or distinct > (max(_FEW, len(sample) / 20) if is_long else max(100, len(sample) / 4))
 
 
 def _counts_rows(values: np.ndarray) -> bool:

@@ -132,8 +132,8 @@ def _check_are_classes(sizes: dict[Label, int]) -> None:
         )
     if singles == rows or singles > max(50, 0.9 * rows):
         raise InputError(
-            f"{'Every' if singles == rows else 'Nearly every'} row has a label of its own ({listed(names, 3)}), "
-            "so these are not classes. Name another label column."
+            f"{'Every' if singles == rows else 'Nearly every'} row has a label of its own "
+            f"({listed(names, 3)}), so these are not classes. Name another label column."
         )
     if len(names) > MAX_CLASSES:
         raise InputError(

@@ -1,5 +1,6 @@
 """Numbers as people type them: `1,234.5`, `1.234,5`, `1 234`, `$5`, `(5)`, `12%`, `3 kg`, `n/a`."""
 
+import re
 from contextlib import suppress
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unswayed.data.cells import matches, sample_columns, sample_text
+from unswayed.data.cells import matches, sample_columns
 from unswayed.errors import InputError
 
 MISSING = r"n\.?/?a\.?|na[nt]|<na>|null|none|nil|missing|unknown|\\n|[-–—?.]+|#[a-z/0]+[!?]?"
@@ -20,6 +21,7 @@ _TIDYING = (
     (r"^\+", ""),
     (r"[ '’](\d{3})", r"\1"),
 )
+_CLEAR_POINT = re.compile(r"^-?0?\.|\.(?!\d{3}$)")
 _WITH_UNIT = r"^(?P<number>.*\d) ?(?P<unit>[\pL%°][\pL%°/]{0,7})$"
 
 
@@ -48,7 +50,7 @@ class NumberReader:
         """The cells as float64, with NaN for those that are no numbers."""
         with suppress(pa.ArrowInvalid):
             values = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
-            if _point_lead(sample_text(text)) > 0 or self._decimal_mark(name, text) == ".":
+            if _shows_decimal_point(text) or self._decimal_mark(name, text) == ".":
                 return values
         text = _tidy(text)
         mark = self._decimal_mark(name, text)
@@ -75,6 +77,11 @@ class NumberReader:
     def _point_lead_of_table(self) -> int:
         columns = [text for text in sample_columns(self._table) if 2 * are_numbers(text).sum() > len(text)]
         return sum(_point_lead(_tidy(text)) for text in columns)
+
+
+def _shows_decimal_point(text: pa.Array) -> bool:
+    """A quick look at the first cells for a point that cannot separate thousands."""
+    return any(cell and _CLEAR_POINT.search(cell) for cell in text[:50].to_pylist())
 
 
 def _point_lead(text: pa.Array) -> int:

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
-from typing import cast, get_args
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,8 @@ from unswayed.data.dataset import Dataset, Kind
 from unswayed.data.folders import find_splits, read_folder
 from unswayed.data.header import match_columns
 from unswayed.data.images import IMAGE_SUFFIXES, ImageColumn
-from unswayed.data.inference import holds_images, identifies_rows, infer_kind, repeats_labels
-from unswayed.data.tables import RawTable, read_table
+from unswayed.data.inference import holds_images, infer_kind, repeats_labels
+from unswayed.data.tables import RawTable, read_table, without_footer
 from unswayed.errors import InputError, unknown_name
 
 __all__ = ["find_splits", "read_dataset", "read_like"]
@@ -35,7 +35,7 @@ def read_dataset(
 ) -> Dataset:
     """Read training data: a folder of class folders, a table file or a data frame.
 
-    `kinds` overrides the inferred kind of some columns, or says "ignore". With `label=None`, no labels are read.
+    `kinds` overrides the inferred kind of some columns, or says "ignore". `label=None` reads no labels.
     """
     location = source if isinstance(source, pd.DataFrame) else _existing(source)
     if isinstance(location, Path) and location.is_dir():
@@ -58,7 +58,7 @@ def read_dataset(
         if is_guess and labels is not None and repeats_labels(column, labels, str(label_column)):
             verdict = "repeats the label"
         if verdict in KINDS:
-            inputs.add(name, column, cast(Kind, verdict))
+            inputs.add(name, column, verdict)
         elif not (verdict == "empty" and name.startswith("Unnamed: ")):
             ignored[name] = "as asked" if verdict == "ignore" else verdict
     if not inputs.kinds:
@@ -73,7 +73,7 @@ def read_like(
 ) -> Dataset:
     """Read test or new data into the columns that a model was trained on. With `label`, labels are required.
 
-    A model with one input column also takes a folder of images, one image, or a list of paths, images or texts.
+    A model with one input column also takes a folder, one image, or a list of paths, images or texts.
     """
     sole_image = next(iter(kinds)) if list(kinds.values()) == ["image"] else None
     if isinstance(source, str | os.PathLike):
@@ -101,14 +101,8 @@ def read_like(
         )
     for name, kind in kinds.items():
         inputs.add(name, inputs.columns[found[name]], kind)
-    used = set(found.values())
-    ignored = {
-        name: "id column"
-        if name == id_column
-        else identifies_rows(inputs.columns[name]) or "not used in training"
-        for name in candidates
-        if name not in used
-    }
+    unused = set(candidates) - set(found.values())
+    ignored = {name: _why_unused(inputs.columns[name]) for name in candidates if name in unused}
     return inputs.dataset(_read_labels(table, label_column), ignored, id_column)
 
 
@@ -169,6 +163,13 @@ def _as_frame(source: object, kinds: Mapping[str, Kind]) -> pd.DataFrame:
     return pd.DataFrame({next(iter(kinds)): cells})
 
 
+def _why_unused(column: Column) -> str:
+    with suppress(InputError):  # Faults in a column that the model does not need are no reason to stop.
+        if (verdict := infer_kind(column)) in ("id column", "saved index"):
+            return verdict
+    return "not used in training"
+
+
 def _image_column(
     name: str, found: dict[str, str], candidates: list[str], columns: Columns
 ) -> dict[str, str]:
@@ -184,18 +185,9 @@ def _image_column(
 
 
 def _open(source: Path | pd.DataFrame, expected: list[str | None], label: str | None) -> RawTable:
-    """Read a table, without the line of totals that a spreadsheet may have below its data."""
-    table = read_table(source, [cell_text(name) for name in expected if name is not None])
-    if table.format not in ("delimited", "xlsx") or len(table.cells) < 2:
-        return table
-    last = {name: name_key(cell_text(cell)).rstrip(":") for name, cell in table.cells.iloc[-1].items()}
-    name = next((name for name, cell in last.items() if cell), "")
-    if last.get(name) not in ("total", "totals", "grand total", "sum") or len(last) == 1:
-        return table
-    label_column = match_columns([label] if label else [], table.columns).get(label or "")
-    is_labelled = label_column not in (None, name) and last[label_column]
-    is_usual = (table.cells[name].iloc[:-1] == table.cells[name].iloc[-1]).any()
-    return table if is_labelled or is_usual else replace(table, cells=table.cells.iloc[:-1])
+    return without_footer(
+        read_table(source, [cell_text(name) for name in expected if name is not None]), label
+    )
 
 
 def _find(table: RawTable, name: str | None, role: str, option: str) -> str | None:

@@ -4,7 +4,7 @@ import json
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unswayed.data.cells import as_strings
+from unswayed.data.cells import as_strings, cell_text
 from unswayed.data.delimited import Dialect, parse_delimited, read_utf8
 from unswayed.data.header import (
     TOP_ROWS,
@@ -23,6 +23,7 @@ from unswayed.data.header import (
     count_expected,
     count_filled,
     find_header,
+    match_columns,
 )
 from unswayed.data.images import ImageColumn
 from unswayed.errors import InputError
@@ -42,6 +43,7 @@ class RawTable:
     dialect: Dialect | None = None
     sheet: str | None = None
     sheet_rows: list[int] = field(default_factory=list)  # 1-based: the header's row, then each data row's
+    notes: list[str] = field(default_factory=list)
 
     @property
     def columns(self) -> list[str]:
@@ -77,7 +79,26 @@ def read_table(source: Path | pd.DataFrame, expected: Collection[str] = ()) -> R
             raise InputError(f"Cannot read '{source}': {error.strerror or 'it is damaged'}.") from error
     if len(table.cells) == 0:
         raise InputError(f"There are no data rows in {table.title}, only a header.")
+    if table.encoding == "cp1252":
+        table.notes.append(
+            f"{table.title} was read as Windows-1252. If letters look wrong, save it as UTF-8."
+        )
     return table
+
+
+def without_footer(table: RawTable, label: str | None) -> RawTable:
+    """Leave out a last line that is no data: a spreadsheet's totals, or the end of a pasted code block."""
+    if table.format not in ("delimited", "xlsx") or len(table.cells) < 2 or table.cells.shape[1] < 2:
+        return table
+    last = {name: text for name, cell in table.cells.iloc[-1].items() if (text := cell_text(cell).strip())}
+    name, word = next(iter(last.items()))
+    if word.lower().rstrip(":") not in ("total", "totals", "grand total", "sum", "```"):
+        return table
+    is_labelled = label is not None and match_columns([label], list(last)).get(label, name) != name
+    if is_labelled or (table.cells[name] == table.cells[name].iloc[-1]).sum() > 1:
+        return table
+    note = f"The last line of {table.title}, '{word}', is not a data row."
+    return replace(table, cells=table.cells.iloc[:-1], notes=[*table.notes, note])
 
 
 def _empty(path: Path) -> InputError:
@@ -144,24 +165,24 @@ def _read_xlsx(path: Path, expected: Collection[str]) -> RawTable:
         raise _empty(path)
     numbers = list(rows)
     numbers = numbers[find_header([rows[number] for number in numbers[:TOP_ROWS]], expected) :]
-    grid = pd.DataFrame([rows[number] for number in numbers], dtype=object)
-    header = grid.iloc[0].tolist()
-    cells = grid.iloc[1:].set_axis(column_names(header), axis=1).reset_index(drop=True)
+    width = max(len(rows[number]) for number in numbers)
+    header, *body = ([*rows[number], *[None] * (width - len(rows[number]))] for number in numbers)
+    cells = pd.DataFrame(body, columns=column_names(header), dtype=object)
     return RawTable("xlsx", header, cells, path, sheet=sheet.title, sheet_rows=numbers)
 
 
 def _filled_rows(sheet: Any) -> Iterator[tuple[int, tuple]]:
     sheet.reset_dimensions()  # Some programs record a wrong size.
-    return (
-        (number, row) for number, row in enumerate(sheet.values, 1) if any(count_filled([c]) for c in row)
-    )
+    return ((number, row) for number, row in enumerate(sheet.values, 1) if count_filled(row))
 
 
 def _promise(sheet: Any, expected: Collection[str]) -> tuple[int, bool]:
     """How much a sheet looks like the one with the data."""
     top = [row for _, row in islice(_filled_rows(sheet), TOP_ROWS)]
     headers = [row for row in top if count_filled(row) > 1] or top
-    return max((count_expected(row, expected) for row in headers), default=-1), len(top) > 1 < len(headers[0])
+    return max((count_expected(row, expected) for row in headers), default=-1), sum(
+        count_filled(row) > 1 for row in top
+    ) > 1
 
 
 def _read_parquet(path: Path, expected: Collection[str]) -> RawTable:

@@ -1,6 +1,5 @@
 """CSV files that are safe to open in a spreadsheet."""
 
-import uuid
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +8,7 @@ import pyarrow.compute as pc
 
 from unswayed.data.cells import as_strings, matches
 from unswayed.errors import InputError
+from unswayed.files import staged
 
 _FORMULA = r"\s*[-+=@＝＋－＠].*"
 _HARMLESS = r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?%?|[-+]+|[=@]|-inf"
@@ -18,17 +18,13 @@ _ROWS_AT_ONCE = 100_000
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """Write `frame` without its index, all at once or not at all. A would-be formula gets a leading `'`."""
     path = Path(path)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    if path.exists() and not path.is_file():
+        raise InputError(f"Cannot write '{path}': it is not a file. Give a file name, such as out.csv.")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("xb") as file:
-                file.write(_lines(pd.DataFrame([list(frame.columns)], dtype=object)))
-                for start in range(0, len(frame), _ROWS_AT_ONCE):
-                    file.write(_lines(frame.iloc[start : start + _ROWS_AT_ONCE]))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with staged(path) as draft, draft.open("wb") as file:
+            file.write(_lines(pd.DataFrame([list(frame.columns)], dtype=object)))
+            for start in range(0, len(frame), _ROWS_AT_ONCE):
+                file.write(_lines(frame.iloc[start : start + _ROWS_AT_ONCE]))
     except OSError as error:
         raise InputError(f"Cannot write '{path}': {error.strerror}.") from error
 

@@ -66,7 +66,7 @@ class _Number:
 
 @dataclass(frozen=True)
 class _Date(_Number):
-    """The trend is the date as a number. Each cycle that the training dates move in adds a sine and a cosine."""
+    """The date as a number is the trend. Each cycle in which training dates vary adds a sine and cosine."""
 
     cycles: list[float]
 
@@ -92,7 +92,7 @@ class _Date(_Number):
 
 @dataclass(frozen=True)
 class _Category:
-    """Missing is a level like any other. Rare and unseen values share the last column, if training had any."""
+    """Missing is a level of its own. Rare and unseen values share a last column, if training had any."""
 
     levels: list[str]
     has_rare: bool
