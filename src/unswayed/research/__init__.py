@@ -1,0 +1,1 @@
+"""Noise injection, the papers' data sets and recipes, and result tables."""
