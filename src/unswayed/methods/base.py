@@ -27,11 +27,11 @@ class Task:
     """Another model's belief about each row's true class [rows, classes], for `auto` to start from."""
 
     def trusted_rows(self, method: str) -> Tensor:
-        if self.trusted is None or not self.trusted.any():
+        if self.trusted is None or not (usable := self.trusted & (self.labels >= 0)).any():
             raise InputError(
                 f"{method} learns from rows whose labels are known to be right. Name them with --trusted."
             )
-        return self.trusted.nonzero().squeeze(1)
+        return usable.nonzero().squeeze(1)
 
 
 @dataclass(frozen=True)
