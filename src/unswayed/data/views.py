@@ -104,7 +104,7 @@ class TokenInputs:
 def mirroring_is_safe(pixels: np.ndarray, labels: np.ndarray) -> bool:
     """Whether every class looks, on average, like its mirror image. Photos do; digits and arrows do not."""
     rows = np.flatnonzero(labels >= 0)
-    rows = rows[:: max(1, len(rows) // 5000)]
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:5000])
     stride = max(1, pixels.shape[2] // 32)
     lopsided = total = 0.0
     for label in np.unique(labels[rows]):
