@@ -43,19 +43,22 @@ class LabelLoss(nn.Module):
         super().__init__()
         self.register_buffer("weight", weight)
         self.ignore_index, self.reduction = ignore_index, checked_reduction(reduction)
-        self.epoch = self._calls = 0
+        self.epoch = 0
+        # Counted apart, so that a validation pass ahead of training cannot use up the checks.
+        self._calls = {True: 0, False: 0}
 
     def set_epoch(self, epoch: int) -> None:
         """Call before each epoch, counting from 0."""
         self.epoch = epoch
 
     def forward(self, logits: Tensor, target: Tensor, index: Tensor | None = None) -> Tensor:
-        """`logits` is [batch, classes]; `target` and `index`, the rows' places in the data set, are [batch]."""
+        """`logits` is [batch, classes]; `target` and the rows' data set `index` are [batch]."""
         self._check(logits, target, index)
+        target = target.long()
         counted = target != self.ignore_index
-        target = target.long() * counted
+        target = target * counted
         losses = self._losses(widened(logits).log_softmax(1), target, index, counted)
-        weights = counted.to(losses.dtype) if self.weight is None else self.weight[target] * counted
+        weights = (counted if self.weight is None else self.weight[target] * counted).to(losses.dtype)
         losses = losses * weights
         if self.reduction == "none":
             return losses
@@ -63,6 +66,10 @@ class LabelLoss(nn.Module):
 
     def per_sample(self, log_p: Tensor, target: Tensor) -> Tensor:
         return -pick(log_p, target)
+
+    @property
+    def _learning(self) -> bool:
+        return self.training and torch.is_grad_enabled()
 
     def _losses(self, log_p: Tensor, target: Tensor, index: Tensor | None, counted: Tensor) -> Tensor:
         return self.per_sample(log_p, target)
@@ -78,11 +85,13 @@ class LabelLoss(nn.Module):
                 f"The logits have {logits.shape[1]} classes and the loss was built for {self.num_classes}. "
                 "Make the two agree."
             )
+        if self.weight is not None and self.weight.shape != logits.shape[1:]:
+            raise InputError(f"Pass one weight per class: {logits.shape[1]}, not {list(self.weight.shape)}.")
         if torch.compiler.is_compiling() or not len(target):
             return
-        self._calls += 1
-        if logits.is_cpu or self._calls <= _CHECKED_CALLS:
-            self._check_values(target, index, logits.shape[1])
+        self._calls[self._learning] += 1
+        if logits.is_cpu or self._calls[self._learning] <= _CHECKED_CALLS:
+            self._check_values(target.long(), index, logits.shape[1])
 
     def _check_values(self, target: Tensor, index: Tensor | None, classes: int) -> None:
         stray = target[((target < 0) | (target >= classes)) & (target != self.ignore_index)]
@@ -115,10 +124,6 @@ class StatefulLoss(LabelLoss):
     def set_extra_state(self, state: Tensor) -> None:
         self.epoch = int(state)
 
-    @property
-    def _learning(self) -> bool:
-        return self.training and torch.is_grad_enabled()
-
     def _losses(self, log_p: Tensor, target: Tensor, index: Tensor | None, counted: Tensor) -> Tensor:
         if not self._learning:
             # A validation row's index would address a training row's state.
@@ -130,7 +135,9 @@ class StatefulLoss(LabelLoss):
         index = index.to(log_p.device, torch.long)
         state = self.table.read(index)
         losses, next_state = self.step(log_p, target, state)
-        self.table.write(index, torch.where(counted[:, None], next_state, state))
+        # A gradient scaler skips a step whose logits overflowed, and the state must outlive it too.
+        usable = counted & next_state.isfinite().all(1)
+        self.table.write(index, torch.where(usable[:, None], next_state, state))
         return losses
 
     def _check_values(self, target: Tensor, index: Tensor | None, classes: int) -> None:

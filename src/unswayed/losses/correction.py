@@ -1,4 +1,4 @@
-"""Loss correction (Patrini et al. 2017). A noise matrix holds P(given label | true class) at [true, given]."""
+"""Loss correction (Patrini et al. 2017). A noise matrix holds P(given | true class) at [true, given]."""
 
 import math
 from typing import Any, Unpack
@@ -43,7 +43,7 @@ class ForwardLoss(LabelLoss):
 
 
 class BackwardLoss(LabelLoss):
-    """The label's row of the inverse matrix times the loss of every class: unbiased, and at times negative."""
+    """The label's row of the inverse matrix times the loss of every class: unbiased, at times negative."""
 
     def __init__(self, matrix: Any, **common: Unpack[Conventions]) -> None:
         super().__init__(**common)

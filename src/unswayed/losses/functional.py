@@ -36,7 +36,7 @@ def normalised_or(rows: Tensor, fallback: Tensor) -> Tensor:
 
 
 def require_range(name: str, value: float, low: float, high: float = math.inf) -> float:
-    if not low <= value <= high:
-        bounds = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+    if not (low <= value <= high and math.isfinite(value)):
+        bounds = f"a finite number, at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
         raise InputError(f"{name} must be {bounds}, not {value}.")
     return value

@@ -1,4 +1,3 @@
-import math
 from typing import Unpack
 
 import torch
@@ -37,7 +36,13 @@ class JointLoss(StatefulLoss):
         return normalised_or(total, label) if self.epoch >= self.relabel_from else label
 
     def step(self, log_p: Tensor, target: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        imbalance = math.log(len(log_p)) - log_p.logsumexp(0).mean()
-        fit = cross_entropy(log_p, self.soft_labels(state, target))
-        losses = fit + self.alpha * imbalance + self.beta * entropy(log_p)
+        losses = cross_entropy(log_p, self.soft_labels(state, target)) + self.beta * entropy(log_p)
         return losses, torch.cat([state[:, log_p.shape[1] :], log_p.exp()], 1)
+
+    def _losses(self, log_p: Tensor, target: Tensor, index: Tensor | None, counted: Tensor) -> Tensor:
+        losses = super()._losses(log_p, target, index, counted)
+        if not self._learning:
+            return losses
+        # Ignored rows take no part in the batch's mean prediction.
+        log_total = log_p.masked_fill(~counted[:, None], -1e4).logsumexp(0)
+        return losses + self.alpha * (counted.sum().clamp(min=1).log() - log_total.mean())

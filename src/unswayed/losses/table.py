@@ -39,7 +39,7 @@ class SampleTable(nn.Module):
     def set_extra_state(self, state: Tensor) -> None:
         if state.shape != self.rows.shape:
             raise InputError(
-                f"The saved state has shape {tuple(state.shape)} and this loss keeps {tuple(self.rows.shape)}. "
+                f"The saved state has shape {tuple(state.shape)} and this loss has {tuple(self.rows.shape)}. "
                 "It belongs to another data set: build the loss with the saved sizes, or start afresh."
             )
         self.rows = state.to(self.rows.device, torch.float32, copy=True)

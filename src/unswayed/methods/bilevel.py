@@ -35,8 +35,14 @@ class Bilevel(Method):
 
     def losses(self, logits: Sequence[Tensor], batch: Batch) -> list[Tensor]:
         labels, network = batch.labels.chunk(self.parts)[0], self.run.networks[0]
-        gradients = (flat_gradient(label_loss(part, labels).mean(), network) for part in self.part_logits)
-        judge = next(gradients)
-        weights = torch.stack([judge.new_zeros(()), *(g @ judge / (g @ g + self.mu) for g in gradients)])
-        weights = weights / weights.abs().sum().clamp(min=1e-12)
-        return [self.parts * weights.repeat_interleave(len(labels)) * label_loss(logits[0], batch.labels)]
+        judge = flat_gradient(label_loss(self.part_logits.pop(0), labels).mean(), network)
+        direction, total = torch.zeros_like(judge), judge.new_zeros(())
+        while self.part_logits:
+            gradient = flat_gradient(label_loss(self.part_logits.pop(), labels).mean(), network)
+            weight = gradient @ judge / (gradient @ gradient + self.mu)
+            direction.addcmul_(gradient, weight)
+            total += weight.abs()
+        # The update is known by now. A term with that gradient and no value spares a second backward pass.
+        parameters = torch.cat([own.flatten() for own in network.parameters() if own.requires_grad])
+        carrier = parameters @ direction / total.clamp(min=1e-12)
+        return [label_loss(logits[0].detach(), batch.labels) + (carrier - carrier.detach())]

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from unswayed.errors import InputError
 from unswayed.losses import HardBootstrapLoss
 from unswayed.losses.functional import require_range
 from unswayed.methods.base import Batch, Method, Run
@@ -26,9 +27,9 @@ def intrinsic_dimension(features: Tensor, neighbours: int) -> Tensor:
 class D2L(Method):
     """Once the features' dimensionality starts to grow, rolls back and mixes predictions into the labels."""
 
-    def __init__(self, run: Run, *, watch_from: float = 0.267, neighbours: int = 20) -> None:
+    def __init__(self, run: Run, *, watch_from: float = 0.3, neighbours: int = 20) -> None:
         super().__init__(run)
-        self.first_epoch = self.epoch_at(require_range("watch_from", watch_from, 0, 1))
+        self.first_epoch = max(_WINDOW, self.epoch_at(require_range("watch_from", watch_from, 0, 1)))
         self.neighbours = int(require_range("neighbours", neighbours, 2, _GROUP_SIZE - 1))
         self.loss = HardBootstrapLoss(1.0, reduction="none")
         self.dimensions: list[float] = []
@@ -39,7 +40,7 @@ class D2L(Method):
         network, recent = self.run.networks[0], self.dimensions[-_WINDOW:]
         self.dimensions.append(present := self.measure())
         if "turning_epoch" not in self.facts:
-            watching = epoch >= self.first_epoch + _WINDOW
+            watching = epoch >= self.first_epoch
             if not (watching and present > statistics.mean(recent) + 2 * statistics.pstdev(recent)):
                 self.last_weights = copy.deepcopy(network.state_dict())
                 return
@@ -53,8 +54,10 @@ class D2L(Method):
     def measure(self) -> float:
         """The mean dimensionality of what the last linear layer receives."""
         labels, seen = self.run.task.labels, []
-        *_, last = (layer for layer in self.run.networks[0].modules() if isinstance(layer, nn.Linear))
-        with last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].float())):
+        linear = [layer for layer in self.run.networks[0].modules() if isinstance(layer, nn.Linear)]
+        if not linear:
+            raise InputError("d2l needs a network that ends in a linear layer. Choose another method.")
+        with linear[-1].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].float())):
             self.run.predict(torch.randperm(len(labels), device=labels.device)[:_PROBED_ROWS])
         features = torch.cat(seen)
         groups = features.tensor_split(math.ceil(len(features) / _GROUP_SIZE))

@@ -31,7 +31,7 @@ class MentorNet(Method):
         self.percentile = require_range("percentile", percentile, 0, 1)
         self.first_epoch = max(1, self.epoch_at(_BURN_IN))
         self.register_buffer("threshold", torch.zeros(()))
-        self.mentor = None
+        self.mentor: _Mentor | None = None
         if mentor == "data-driven":
             self.trusted = run.task.trusted_rows("The data-driven mentor")
             self.facts["noise_rate"] = self.noise_rate = noise_rate_or_estimate(run, noise_rate)

@@ -76,6 +76,8 @@ class MethodChoice:
         """Option values may be text, as typed on a command line."""
         name = str(name).strip().lower()
         base, plus, suffix = name.partition("+")
+        if base == "psdr":
+            raise InputError("psdr is added to another method, as in 'ce+psdr' or 'coteaching+psdr'.")
         if base not in METHODS:
             raise unknown_name("method", base, METHODS)
         if plus and plus + suffix != PSDR_SUFFIX:
@@ -127,6 +129,8 @@ def _converted(option: inspect.Parameter, value: Any) -> Any:
                 value = float(value)
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if isinstance(value, tuple) and list in kinds:
+        value = list(value)
     if not isinstance(value, bool):
         if int in kinds and isinstance(value, Integral):
             return int(value)

@@ -27,7 +27,8 @@ class Reweight(Method):
     def losses(self, logits: Sequence[Tensor], batch: Batch) -> list[Tensor]:
         network, losses = self.run.networks[0], label_loss(logits[0], batch.labels)
         draw = torch.randperm(len(self.trusted), device=self.trusted.device)[: self.trusted_batch]
-        trusted = self.run.batch(self.trusted[draw])
+        # Batch normalisation cannot take a single row.
+        trusted = self.run.batch(self.trusted[draw.repeat(2) if len(draw) == 1 else draw])
         # Copies of the buffers keep this extra pass out of the running batch statistics.
         buffers = {name: buffer.clone() for name, buffer in network.named_buffers()}
         trusted_logits = functional_call(network, buffers, trusted.views[0])

@@ -76,6 +76,8 @@ def elr(run: Run, *, beta: float = 0.7, strength: float = 3.0) -> Method:
 def sop(run: Run, *, lr_u: float = 1.0, lr_v: float = 10.0) -> Method:
     """Gives each row a sparse term that absorbs a wrong label."""
     # The paper's rates are for 300 epochs of means over 128 rows. u and v grow by a factor each epoch, so
-    # a shorter run starts them as far along as the missing epochs would have brought them.
-    start = 1e-8 ** min(1.0, run.epochs / 300)
-    return LossMethod(run, losses.SOPLoss(*_table_size(run), lr_u / 128, lr_v / 128, min(start, 0.1)))
+    # a shorter run starts them higher, and they come into play after the same share of it. Their squares
+    # are taken from the prediction, so at the start they may not sum to more than a small part of it.
+    start = min(1e-8 ** min(1.0, run.epochs / 300), (0.1 / run.task.num_classes) ** 0.5)
+    rates = require_range("lr_u", lr_u, 0) / 128, require_range("lr_v", lr_v, 0) / 128
+    return LossMethod(run, losses.SOPLoss(*_table_size(run), *rates, start))
