@@ -171,7 +171,7 @@ def test_d2l_measures_what_the_last_layer_receives(untrained, blobs):
 
 
 def test_d2l_rolls_back_once_at_the_turning_point(untrained):
-    run = untrained("d2l", epochs=30)
+    run = untrained("d2l", epochs=30, watch_from=0.1)
     # The jump in epoch 3 is too early to count, and the rise in epoch 9 is within two deviations.
     dimensions = [9, 8, 7, 20, 6, 5, 4, 5, 4, 6, 8, 30]
     method, bias = run.method, run.networks[0][2].bias.data

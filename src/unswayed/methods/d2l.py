@@ -27,9 +27,9 @@ def intrinsic_dimension(features: Tensor, neighbours: int) -> Tensor:
 class D2L(Method):
     """Once the features' dimensionality starts to grow, rolls back and mixes predictions into the labels."""
 
-    def __init__(self, run: Run, *, watch_from: float = 0.3, neighbours: int = 20) -> None:
+    def __init__(self, run: Run, *, watch_from: float = 0.267, neighbours: int = 20) -> None:
         super().__init__(run)
-        self.first_epoch = max(_WINDOW, self.epoch_at(require_range("watch_from", watch_from, 0, 1)))
+        self.first_epoch = self.epoch_at(require_range("watch_from", watch_from, 0, 1)) + _WINDOW
         self.neighbours = int(require_range("neighbours", neighbours, 2, _GROUP_SIZE - 1))
         self.loss = HardBootstrapLoss(1.0, reduction="none")
         self.dimensions: list[float] = []
