@@ -70,7 +70,7 @@ def write_sweep(results: Sequence[Result], path: Path, title: str, swept: str) -
 
 
 def write_probabilities(results: Sequence[Result], path: Path, title: str) -> Path | None:
-    """The first run's predictions for single training rows by epoch, with a line of panels for each result."""
+    """The first run's predictions for single training rows by epoch, a line of panels for each result."""
 
     def draw(result: Result, name: str, axes: Any) -> None:
         first = Result(result.row, result.column, result.histories[:1])

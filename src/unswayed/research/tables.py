@@ -62,7 +62,7 @@ def summary(results: Sequence[Result]) -> pd.DataFrame:
 
 def markdown(results: Sequence[Result], title: str, notes: Sequence[str] = ()) -> str:
     counts = {len(result.histories) for result in results} - {0}
-    runs = "" if len(counts) != 1 else " of one run" if counts == {1} else f" over {max(counts)} runs"
+    runs = "" if len(counts) != 1 else ", from one run" if counts == {1} else f" over {max(counts)} runs"
     spread = ", mean ± standard deviation" if max(counts, default=0) > 1 else ""
 
     def accuracy(result: Result, best: bool) -> str:
