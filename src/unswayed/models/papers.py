@@ -85,7 +85,7 @@ def _resnet(
     body = [*blocks, *_activation(inputs)] if block is _PreActivationBlock else [*_activation(stem), *blocks]
     head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(inputs, num_classes)
     network = nn.Sequential(_convolution(3, stem), *body, *head)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last)
 
 
 PAPER_NETWORKS: dict[str, Callable[[int], nn.Module]] = {

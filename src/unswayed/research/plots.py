@@ -141,7 +141,8 @@ def _write(panels: Panels, path: Path, title: str, across: int | None = None) ->
     down, width = math.ceil(len(panels) / across), max(7.0, 4.2 * across)
     # A dollar sign in a name is text, not a formula.
     with rc_context({"text.parse_math": False}), staged(path) as draft:
-        figure, legend = Figure((width, 3 * down + 1.3), layout="constrained"), {}
+        figure = Figure((width, 3 * down + 1.3), layout="constrained")
+        legend: dict[str, Any] = {}
         for place, (name, draw) in enumerate(panels.items(), 1):
             axes = figure.add_subplot(down, across, place)
             draw(axes)

@@ -136,9 +136,9 @@ class Runner:
             given = self._human(settings.dataset, settings.labels)[rows]
             corruption = Corruption(given, given != true, float((given != true).mean()))
         else:
-            outside = settings.outside and self._pixels(
-                settings.outside, "train", settings.rows, settings.side
-            )
+            outside = None
+            if settings.outside:
+                outside = self._pixels(settings.outside, "train", settings.rows, settings.side)
             corruption = Noise.parse(settings.noise).apply(true, images.num_classes, seed, pixels, outside)
             pixels = pixels if corruption.inputs is None else corruption.inputs
         trusted = None
