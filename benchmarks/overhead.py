@@ -109,9 +109,7 @@ def main() -> None:
     rows = STEPS_PER_EPOCH * settings.batch_size
     pixels = torch.randint(256, (rows, 3, settings.size, settings.size), dtype=torch.uint8)
     inputs, labels = ImageInputs(pixels, shift=4, mirror=True), torch.randint(CLASSES, (rows,))
-    task = Task(
-        inputs, labels, CLASSES, lambda: PAPER_NETWORKS["resnet32"](CLASSES), torch.arange(rows) < 1000
-    )
+    task = Task(inputs, labels, CLASSES, lambda: PAPER_NETWORKS["resnet32"](CLASSES), torch.arange(rows) < 1000)
     recipe = Recipe(settings.repeats, settings.batch_size, precision="float32")
 
     print(f"ResNet-32, batch {settings.batch_size}, float32, threads: {torch.get_num_threads()}\n")

@@ -32,9 +32,7 @@ def test_empty_folders_loose_images_and_other_files_are_named(folder):
     (root / "empty").mkdir()
     data = read_dataset(root)
     assert data.labels.isna().tolist() == [False, False, True]
-    assert ["'b/notes.doc'" in data.notes[0], "'empty'" in data.notes[1], "unlabelled" in data.notes[2]] == [
-        True
-    ] * 3
+    assert ["'b/notes.doc'" in data.notes[0], "'empty'" in data.notes[1], "unlabelled" in data.notes[2]] == [True] * 3
 
 
 def test_a_damaged_image_keeps_its_row(folder, write):

@@ -102,7 +102,5 @@ def test_row_order_changes_nothing_and_every_training_label_is_known(labels, ran
     labels = [*labels, "cat", "cat", "dog"]
     classes = Classes.infer(pd.Series(labels))
     assert Classes.infer(pd.Series(random.sample(labels, len(labels)))) == classes
-    assert [code >= 0 for code in classes.encode(pd.Series(labels))] == [
-        bool(label.strip()) for label in labels
-    ]
+    assert [code >= 0 for code in classes.encode(pd.Series(labels))] == [bool(label.strip()) for label in labels]
     assert classes.encode(pd.Series(classes.names)).tolist() == list(range(len(classes)))

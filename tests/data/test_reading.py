@@ -95,9 +95,7 @@ def test_the_hugging_face_layout(tmp_path, encode):
     images = [{"bytes": encode("red"), "path": "a.png"}, {"bytes": encode("blue"), "path": None}, None]
     features = {"image": {"_type": "Image"}, "label": {"_type": "ClassLabel", "names": ["cat", "dog"]}}
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
-    pq.write_table(
-        pa.table({"image": images, "label": [1, 0, -1]}, metadata=metadata), tmp_path / "a.parquet"
-    )
+    pq.write_table(pa.table({"image": images, "label": [1, 0, -1]}, metadata=metadata), tmp_path / "a.parquet")
     data = read_dataset(tmp_path / "a.parquet")
     assert (data.kinds, data.ids) == (IMAGE, ["a.png", "1", "2"])
     assert data.labels.fillna("").tolist() == ["dog", "cat", ""]

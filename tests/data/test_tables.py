@@ -134,9 +134,7 @@ def test_lines_of_a_single_column_are_not_split(write):
 
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(
-    st.lists(
-        st.lists(st.text('ab1 ,;\t|"\n\\é好', max_size=6), min_size=2, max_size=2), min_size=1, max_size=6
-    ),
+    st.lists(st.lists(st.text('ab1 ,;\t|"\n\\é好', max_size=6), min_size=2, max_size=2), min_size=1, max_size=6),
     st.sampled_from(",;\t|"),
 )
 def test_whatever_the_csv_module_writes_is_read_back(rows, delimiter):

@@ -35,16 +35,12 @@ def test_types():
     assert written(frame[:0]) == [list(frame)]
 
 
-@pytest.mark.parametrize(
-    "cell", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-1\n+A1", '=HYPERLINK("x")']
-)
+@pytest.mark.parametrize("cell", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-1\n+A1", '=HYPERLINK("x")'])
 def test_formulas_stay_text(cell):
     assert written(pd.DataFrame({cell: [cell]})) == [[f"'{cell}"], [f"'{cell}"]]
 
 
-@pytest.mark.parametrize(
-    "cell", ["-1", "+1", "<=50K", "-0.5", "-1e-3", "-", "+", "007", "a=b", "<script>", ""]
-)
+@pytest.mark.parametrize("cell", ["-1", "+1", "<=50K", "-0.5", "-1e-3", "-", "+", "007", "a=b", "<script>", ""])
 def test_ordinary_labels_stay_as_typed(cell):
     assert written(pd.DataFrame({"label": [cell]})) == [["label"], [cell]]
 

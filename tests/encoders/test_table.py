@@ -95,9 +95,7 @@ def test_the_most_common_categories_are_kept():
 def test_columns_follow_the_trained_order_across_blocks(monkeypatch):
     monkeypatch.setattr(table, "_BLOCK_CELLS", 1)
     cells = pd.DataFrame({"note": "text", "colour": ["a", "b", "b"] * 800, "size": [1.0, 3.0] * 1200})
-    encoder = TableEncoder.fit(
-        cells, {"size": "number", "note": "text", "photo": "image", "colour": "category"}
-    )
+    encoder = TableEncoder.fit(cells, {"size": "number", "note": "text", "photo": "image", "colour": "category"})
     expected = np.column_stack([cells["size"] - 2, cells["colour"] == "a", cells["colour"] == "b"])
     np.testing.assert_allclose(encoder.transform(cells), expected, atol=1e-6)
 

@@ -148,9 +148,7 @@ def test_joint_replaces_the_labels_with_recent_predictions():
     loss = losses.JointLoss(ROWS, CLASSES, alpha=1.2, beta=0.8, relabel_from=2, window=3)
     for epoch, logits in enumerate(EPOCHS):
         soft = softmax(EPOCHS[max(0, epoch - 3) : epoch]).mean(0) if epoch >= 2 else ONE_HOT
-        check(
-            loss, lambda p, s=soft: ce(s, p) - 1.2 * np.log(p.mean(0)).mean() + 0.8 * ce(p, p), logits, epoch
-        )
+        check(loss, lambda p, s=soft: ce(s, p) - 1.2 * np.log(p.mean(0)).mean() + 0.8 * ce(p, p), logits, epoch)
 
 
 def test_sop_descends_its_own_parameters():

@@ -15,9 +15,7 @@ from unswayed.training.trainer import train
 
 VARIANTS = [(name, {}) for name in METHODS] + [("mentornet", {"mentor": "data-driven"})]
 CHOICES = [MethodChoice.parse(name + end, options) for name, options in VARIANTS for end in ("", "+psdr")]
-every = pytest.mark.parametrize(
-    "choice", CHOICES, ids=lambda choice: "-".join([choice.name, *choice.options.values()])
-)
+every = pytest.mark.parametrize("choice", CHOICES, ids=lambda choice: "-".join([choice.name, *choice.options.values()]))
 
 
 def trained(task, choice, epochs, **settings):

@@ -192,8 +192,7 @@ def test_bilevel_steps_along_the_parts_weighted_gradients(untrained, blobs):
     assert batch.labels.equal(run.task.labels[:3].repeat(8))
     assert len(batch.index.unique()) > 12
     judge, *others = (
-        gradient_of(cross_entropy(network(rows), batch.labels[:3]), network)
-        for rows in batch.views[0].split(3)
+        gradient_of(cross_entropy(network(rows), batch.labels[:3]), network) for rows in batch.views[0].split(3)
     )
     weights = [float(judge @ other / (other.norm() ** 2 + 0.01)) for other in others]
     assert min(weights) < 0 < max(weights)

@@ -42,7 +42,5 @@ def test_an_odd_size_trains_every_weight(name):
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float64])
 def test_normalise_takes_pixels_up_to_255(dtype):
-    result = Normalise([0.0, 0.2, 1.0], [1.0, 0.5, 0.25])(
-        torch.tensor([255, 102, 0], dtype=dtype)[:, None, None]
-    )
+    result = Normalise([0.0, 0.2, 1.0], [1.0, 0.5, 0.25])(torch.tensor([255, 102, 0], dtype=dtype)[:, None, None])
     torch.testing.assert_close(result.flatten(), torch.tensor([1.0, 0.4, -4.0]))

@@ -22,9 +22,7 @@ from unswayed.research.runs import Runner
 @pytest.fixture(autouse=True)
 def small_networks(monkeypatch):
     def build(classes):
-        return nn.Sequential(
-            nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 32), nn.ReLU(), nn.Linear(32, classes)
-        )
+        return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 32), nn.ReLU(), nn.Linear(32, classes))
 
     for name in PAPER_NETWORKS:
         monkeypatch.setitem(PAPER_NETWORKS, name, build)
@@ -98,9 +96,7 @@ def test_a_dry_run_downloads_and_writes_nothing(command, tmp_path, monkeypatch):
 
 def test_a_failed_run_does_not_stop_the_rest(command, tmp_path, monkeypatch):
     run = Runner.run
-    monkeypatch.setattr(
-        Runner, "run", lambda self, s, seed: run(self, s if seed else replace(s, rate=1e30), seed)
-    )
+    monkeypatch.setattr(Runner, "run", lambda self, s, seed: run(self, s if seed else replace(s, rate=1e30), seed))
     with pytest.raises(InputError, match=r"1 of 2 runs failed.*seed 0"):
         command("both-papers --only ce/patrini-40 --seeds 2")
     assert [path.name for path in (tmp_path / "out").glob("runs/*/*")] == ["seed1.json"]
@@ -108,9 +104,7 @@ def test_a_failed_run_does_not_stop_the_rest(command, tmp_path, monkeypatch):
 
 def test_every_row_of_every_cifar_recipe_trains(data):
     runner, names = Runner(data), [name for name in recipes.titles() if name != "tcr-table4"]
-    rows = {
-        (name, c.row): c.settings for name in names for c in recipes.load(name, "reduced", epochs=2).cells
-    }
+    rows = {(name, c.row): c.settings for name in names for c in recipes.load(name, "reduced", epochs=2).cells}
     for settings in rows.values():
         assert runner.expected_seconds(settings) > 0
         assert 0 <= runner.run(settings, 0)["history"][-1]["test_accuracy"] <= 1
@@ -129,9 +123,7 @@ def test_a_run_learns_repeats_and_traces_rows(data):
 
 def test_what_methods_are_told(data, toy_cifar, monkeypatch):
     true = torch.from_numpy(toy_cifar(10)[0][1])
-    task, method, record = given_to_training(
-        monkeypatch, data, settings_of("psdr-table1", "mentornet/symmetric-50")
-    )
+    task, method, record = given_to_training(monkeypatch, data, settings_of("psdr-table1", "mentornet/symmetric-50"))
     assert method.options["noise_rate"] == record["noise_rate"] == int((task.labels != true).sum()) / 200
     assert task.trusted.sum() == 20 and (task.labels == true)[task.trusted].all()
     plain, _, _ = given_to_training(monkeypatch, data, settings_of("psdr-figure5", "ce-no-augmentation"))
@@ -157,7 +149,5 @@ def test_clothing_trains_three_epochs_from_disk(clothing, tmp_path, monkeypatch)
 
 def test_listing_the_recipes_imports_no_torch():
     code = "import sys; from unswayed.cli.reproduce import reproduce as r; r([], standalone_mode=False); "
-    output = subprocess.check_output(
-        [sys.executable, "-c", code + "print('torch' in sys.modules)"], text=True
-    )
+    output = subprocess.check_output([sys.executable, "-c", code + "print('torch' in sys.modules)"], text=True)
     assert [line.split()[0] for line in output.splitlines()] == [*recipes.titles(), "False"]

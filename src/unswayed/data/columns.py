@@ -123,12 +123,9 @@ class Column:
         if len(strays):
             example = f"{listed([self.text[strays[0]].as_py()])} in row {strays[0]}"
             if len(strays) > len(values) - len(unread):
-                raise InputError(
-                    f"Column '{self.name}' should hold {kind}s, but holds cells such as {example}."
-                )
+                raise InputError(f"Column '{self.name}' should hold {kind}s, but holds cells such as {example}.")
             self._columns.notes.append(
-                f"Cells of '{self.name}' that are not {kind}s count as missing: "
-                f"{len(strays):,}, such as {example}."
+                f"Cells of '{self.name}' that are not {kind}s count as missing: {len(strays):,}, such as {example}."
             )
         return values
 

@@ -76,7 +76,6 @@ def _day_first_lead(text: pa.Array) -> int:
     """How many more dates can only have the day first than can only have the month first."""
     day, month = "(1[3-9]|2[0-9]|3[01])", "(0?[1-9]|1[012])"
     first, second = (
-        int(matches(text, rf"{a}[-/.]{b}[-/.]\d\d(\d\d)?{_TIME}").sum())
-        for a, b in ((day, month), (month, day))
+        int(matches(text, rf"{a}[-/.]{b}[-/.]\d\d(\d\d)?{_TIME}").sum()) for a, b in ((day, month), (month, day))
     )
     return first - second

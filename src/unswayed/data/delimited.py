@@ -60,9 +60,7 @@ def read_utf8(path: Path) -> tuple[bytes, str]:
     return str(match).encode(), match.encoding
 
 
-def parse_delimited(
-    data: bytes, expected: Collection[str], path: Path
-) -> tuple[list[str], pa.Table, Dialect]:
+def parse_delimited(data: bytes, expected: Collection[str], path: Path) -> tuple[list[str], pa.Table, Dialect]:
     """The header, every cell below it as a string, and the dialect."""
     try:
         dialect = Dialect(_find_delimiter(data, expected), padded=True)
@@ -176,9 +174,7 @@ def _read_body(data: bytes, start: int, width: int, dialect: Dialect, path: Path
     schema = pa.schema(dict.fromkeys(names, pa.large_string()))
     rows = _even_rows(data, start, width, dialect, path)
     batches = iter(lambda: list(islice(rows, 10_000)), [])
-    return pa.Table.from_batches(
-        (pa.record_batch(list(zip(*b, strict=True)), schema) for b in batches), schema
-    )
+    return pa.Table.from_batches((pa.record_batch(list(zip(*b, strict=True)), schema) for b in batches), schema)
 
 
 def _even_rows(data: bytes, start: int, width: int, dialect: Dialect, path: Path) -> Iterator[list[str]]:

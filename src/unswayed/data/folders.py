@@ -52,9 +52,7 @@ def read_folder(folder: Path, *, labelled: bool, column: str = "image") -> Datas
         classes = [path.removeprefix(above).rpartition("/")[0].partition("/")[0] for path in paths]
         found = set(classes) - {""}
         if not found or (len(found) == 1 and tables):
-            raise InputError(
-                f"'{folder}' has no class folders. Put each class's images in a sub-folder.{hint}"
-            )
+            raise InputError(f"'{folder}' has no class folders. Put each class's images in a sub-folder.{hint}")
         if empty := [entry.name for entry in _sub_folders(folder / above) if entry.name not in found]:
             notes.append(f"Folders without images are not classes: {listed(empty)}.")
         if loose := classes.count(""):

@@ -11,9 +11,7 @@ TOP_ROWS = 50  # The header is looked for among this many rows.
 
 
 def count_expected(row: Iterable[object], expected: Collection[str]) -> int:
-    return len(
-        {name_key(str(cell)) for cell in row if cell is not None}.intersection(map(name_key, expected))
-    )
+    return len({name_key(str(cell)) for cell in row if cell is not None}.intersection(map(name_key, expected)))
 
 
 def count_filled(row: Iterable[object]) -> int:
@@ -39,9 +37,7 @@ def column_names(header: Sequence[object]) -> list[str]:
     for position, cell in enumerate(header):
         typed = name = cell_text(cell).strip() or f"Unnamed: {position}"
         if name in names:
-            name = next(
-                free for copy in range(1, len(header) + 1) if (free := f"{typed}.{copy}") not in names
-            )
+            name = next(free for copy in range(1, len(header) + 1) if (free := f"{typed}.{copy}") not in names)
         names[name] = None
     return list(names)
 

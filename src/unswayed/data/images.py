@@ -34,6 +34,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _NOT_EMBEDDED = (-1, -1)
+EMPTY_CELL = "empty cell"
 
 Image.init()
 
@@ -155,7 +156,7 @@ class ImageColumn:
             return self._spill.read(start, length)
         file = self._locate(self.paths[row])
         if file is None:
-            raise UnreadableImage("file not found" if self.paths[row] else "empty cell")
+            raise UnreadableImage("file not found" if self.paths[row] else EMPTY_CELL)
         try:
             if file.stat().st_size > MAX_IMAGE_BYTES:
                 raise UnreadableImage(f"over the limit of {MAX_IMAGE_BYTES:,} bytes")

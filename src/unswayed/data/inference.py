@@ -19,9 +19,7 @@ from unswayed.data.numbers import MISSING, are_numbers
 
 Unusable = Literal["id column", "saved index", "empty", "constant", "nested values", "binary data"]
 
-_INDEX_NAME = re.compile(
-    r"unnamed: \d+(\.\d+)?|index( level \d+)?|level \d+|idx|#|row( ?(names?|num|number|no))?"
-)
+_INDEX_NAME = re.compile(r"unnamed: \d+(\.\d+)?|index( level \d+)?|level \d+|idx|#|row( ?(names?|num|number|no))?")
 _ID_NAME = re.compile(r"(.* )?(id|uid|uuid|guid|identifier)|id .*")
 _SERIAL_NAME = re.compile(r"(.* )?(key|no\.?|nr\.?|number|serial|file|filename|file name)")
 _LABEL_NAME = re.compile("label|class|target|categor")
@@ -81,9 +79,7 @@ def _named_role(column: Column) -> Unusable | None:
 
 def repeats_labels(column: Column, labels: pd.Series, label_name: str) -> bool:
     """Whether a column is the label again, as `label_text` is. It would vouch for every wrong label."""
-    named_alike = (
-        bool(_LABEL_NAME.search(_words(column.name))) or _words(label_name) in _words(column.name).split()
-    )
+    named_alike = bool(_LABEL_NAME.search(_words(column.name))) or _words(label_name) in _words(column.name).split()
     if column.holds_numbers and not named_alike:
         return False
 

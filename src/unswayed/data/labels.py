@@ -45,9 +45,7 @@ class Classes:
             more = f"; and likewise in {len(merged) - 3:,} more classes" if len(merged) > 3 else ""
             notes.append(f"Spellings taken as one class: {examples}{more}.")
         if tiny := [name for name in names if sizes[name] <= 2]:
-            notes.append(
-                f"Classes with only one or two rows can hardly be learned or checked: {listed(tiny)}."
-            )
+            notes.append(f"Classes with only one or two rows can hardly be learned or checked: {listed(tiny)}.")
         return cls(names, _dtype(labels, names), notes)
 
     def __len__(self) -> int:
@@ -136,9 +134,7 @@ def _check_are_classes(sizes: dict[Label, int]) -> None:
             f"({listed(names, 3)}), so these are not classes. Name another label column."
         )
     if len(names) > MAX_CLASSES:
-        raise InputError(
-            f"There are {len(names):,} classes; the limit is {MAX_CLASSES:,}. Merge or remove some."
-        )
+        raise InputError(f"There are {len(names):,} classes; the limit is {MAX_CLASSES:,}. Merge or remove some.")
 
 
 def _are_measurements(names: list[Label], singles: int) -> bool:

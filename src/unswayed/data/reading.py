@@ -40,9 +40,7 @@ def read_dataset(
     location = source if isinstance(source, pd.DataFrame) else _existing(source)
     if isinstance(location, Path) and location.is_dir():
         if id_column or _overrides(kinds, ["image"]) not in ({}, {"image": "image"}):
-            raise InputError(
-                f"'{location}' is a folder of images, so --id and --kind do not apply. Leave them out."
-            )
+            raise InputError(f"'{location}' is a folder of images, so --id and --kind do not apply. Leave them out.")
         return read_folder(Path(find_splits(location)[0]), labelled=label is not None)
     table = _open(location, [label, id_column, *(kinds or {})], label)
     label_column, id_column = _find(table, label, "label", "--label"), _find(table, id_column, "id", "--id")
@@ -69,26 +67,26 @@ def read_dataset(
 
 
 def read_like(
-    source: object, kinds: Mapping[str, Kind], *, label: str | None = None, id_column: str | None = None
+    source: object, kinds: Mapping[str, Kind], *, label: str | None = None, usual_id: str | None = None
 ) -> Dataset:
     """Read test or new data into the columns that a model was trained on. With `label`, labels are required.
 
     A model with one input column also takes a folder, one image, or a list of paths, images or texts.
+    Ids come from the column `usual_id` if the table has it.
     """
     sole_image = next(iter(kinds)) if list(kinds.values()) == ["image"] else None
     if isinstance(source, str | os.PathLike):
         source = _existing(source)
         if source.is_dir():
             if sole_image is None:
-                raise InputError(
-                    f"'{source}' is a folder. This model needs a table with {listed(list(kinds))}."
-                )
+                raise InputError(f"'{source}' is a folder. This model needs a table with {listed(list(kinds))}.")
             held_out = find_splits(source)[1] if label is not None else None
             return read_folder(held_out or source, labelled=label is not None, column=sole_image)
     if not isinstance(source, Path | pd.DataFrame) or (sole_image and _is_image_file(source)):
         source = _as_frame(source, kinds)
-    table = _open(source, [label, id_column, *kinds], label)
-    label_column, id_column = _find(table, label, "label", "--label"), _find(table, id_column, "id", "--id")
+    table = _open(source, [label, usual_id, *kinds], label)
+    label_column = _find(table, label, "label", "--label")
+    id_column = match_columns([usual_id], table.columns).get(usual_id) if usual_id else None
     inputs = _Inputs(table)
     candidates = [name for name in table.columns if name != label_column]
     found = match_columns(kinds, candidates)
@@ -96,8 +94,7 @@ def read_like(
         found = _image_column(sole_image, found, candidates, inputs.columns)
     if missing := [name for name in kinds if name not in found]:
         raise InputError(
-            f"The model needs columns that {table.title} lacks: {listed(missing)}. "
-            f"Found: {listed(table.columns, 20)}."
+            f"The model needs columns that {table.title} lacks: {listed(missing)}. Found: {listed(table.columns, 20)}."
         )
     for name, kind in kinds.items():
         inputs.add(name, inputs.columns[found[name]], kind)
@@ -170,9 +167,7 @@ def _why_unused(column: Column) -> str:
     return "not used in training"
 
 
-def _image_column(
-    name: str, found: dict[str, str], candidates: list[str], columns: Columns
-) -> dict[str, str]:
+def _image_column(name: str, found: dict[str, str], candidates: list[str], columns: Columns) -> dict[str, str]:
     """The column of that name if it holds images, else the table's only image column."""
     if name in found and holds_images(columns[found[name]]):
         return found
@@ -185,9 +180,7 @@ def _image_column(
 
 
 def _open(source: Path | pd.DataFrame, expected: list[str | None], label: str | None) -> RawTable:
-    return without_footer(
-        read_table(source, [cell_text(name) for name in expected if name is not None]), label
-    )
+    return without_footer(read_table(source, [cell_text(name) for name in expected if name is not None]), label)
 
 
 def _find(table: RawTable, name: str | None, role: str, option: str) -> str | None:

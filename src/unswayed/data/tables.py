@@ -63,13 +63,9 @@ def read_table(source: Path | pd.DataFrame, expected: Collection[str] = ()) -> R
     """Read a table. Column names that are `expected` help to find its sheet, delimiter and header."""
     if isinstance(source, pd.DataFrame):
         header = list(source.columns)
-        table = RawTable(
-            "frame", header, source.set_axis(column_names(header), axis=1).reset_index(drop=True)
-        )
+        table = RawTable("frame", header, source.set_axis(column_names(header), axis=1).reset_index(drop=True))
     elif (reader := _READERS.get(source.suffix.lower())) is None:
-        raise InputError(
-            f"'{source}' is not a supported file type. Save it as CSV, TSV, JSON Lines, Parquet or xlsx."
-        )
+        raise InputError(f"'{source}' is not a supported file type. Save it as CSV, TSV, JSON Lines, Parquet or xlsx.")
     else:
         try:
             if source.stat().st_size == 0:
@@ -80,9 +76,7 @@ def read_table(source: Path | pd.DataFrame, expected: Collection[str] = ()) -> R
     if len(table.cells) == 0:
         raise InputError(f"There are no data rows in {table.title}, only a header.")
     if table.encoding == "cp1252":
-        table.notes.append(
-            f"{table.title} was read as Windows-1252. If letters look wrong, save it as UTF-8."
-        )
+        table.notes.append(f"{table.title} was read as Windows-1252. If letters look wrong, save it as UTF-8.")
     return table
 
 
@@ -110,9 +104,7 @@ def _read_delimited(path: Path, expected: Collection[str]) -> RawTable:
     if not data or data.isspace():
         raise _empty(path)
     header, body, dialect = parse_delimited(data, expected, path)
-    cells = body.rename_columns(column_names(header)).to_pandas(
-        types_mapper=lambda _: pd.StringDtype("pyarrow")
-    )
+    cells = body.rename_columns(column_names(header)).to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
     empty = np.arange(len(cells))
     for _, column in cells.items():
         if len(empty):
@@ -158,9 +150,7 @@ def _read_xlsx(path: Path, expected: Collection[str]) -> RawTable:
     except (OSError, MemoryError):
         raise
     except Exception as error:  # The zip and XML layers report damage through many exception types.
-        raise InputError(
-            f"'{path}' is damaged, locked or not an xlsx workbook. Save it again as xlsx."
-        ) from error
+        raise InputError(f"'{path}' is damaged, locked or not an xlsx workbook. Save it again as xlsx.") from error
     if not rows:
         raise _empty(path)
     numbers = list(rows)
@@ -196,9 +186,7 @@ def _read_parquet(path: Path, expected: Collection[str]) -> RawTable:
             names = dict(zip(schema.names, column_names(schema.names), strict=True))
             binary = [column.name for column in schema if _holds_bytes(column.type)]
             plain = file.read([name for name in names if name not in binary])
-            embedded = {
-                names[name]: ImageColumn.from_cells(_stream(file, name), path.parent) for name in binary
-            }
+            embedded = {names[name]: ImageColumn.from_cells(_stream(file, name), path.parent) for name in binary}
             cells = plain.to_pandas(ignore_metadata=True, integer_object_nulls=True, date_as_object=False)
             cells = cells.set_axis([names[name] for name in plain.column_names], axis=1)
             cells = cells if plain.num_columns else pd.DataFrame(index=range(file.metadata.num_rows))

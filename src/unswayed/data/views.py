@@ -29,7 +29,8 @@ class FeatureInputs:
     def __init__(self, features: Tensor, dropout: float = 0.0) -> None:
         self.features, self._dropout = features, dropout
         # Drawing a mask per row would cost more than the head's own forward pass.
-        draws = torch.rand(_MASKS_IN_POOL, features.shape[1], generator=torch.Generator().manual_seed(0))
+        pool = _MASKS_IN_POOL if dropout else 0
+        draws = torch.rand(pool, features.shape[1], generator=torch.Generator().manual_seed(0))
         self._masks = ((draws >= dropout) / (1 - dropout)).to(features.device)
 
     def __len__(self) -> int:

@@ -40,9 +40,7 @@ def _fields(column: pd.Series, alone: bool) -> pa.Array:
     else:
         text = as_strings(column).cast(pa.string()).fill_null("")
     if (formulas := matches(text, _FORMULA)).any():
-        text = pc.if_else(
-            formulas & ~matches(text, _HARMLESS), pc.binary_join_element_wise("'", text, ""), text
-        )
+        text = pc.if_else(formulas & ~matches(text, _HARMLESS), pc.binary_join_element_wise("'", text, ""), text)
     # Other separators are quoted too, for spreadsheets that split on them. An empty line would be no row.
     if (special := matches(text, r'.*[",;\t\r\n].*' + "|" * alone)).any():
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")

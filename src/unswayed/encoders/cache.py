@@ -19,9 +19,7 @@ class FeatureCache:
     def __init__(self, encoder_key: str) -> None:
         self.path = cache_folder("features") / f"{encoder_key}.sqlite"
         with self._transaction() as database:
-            database.execute(
-                "CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, vector BLOB, crc INT)"
-            )
+            database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, vector BLOB, crc INT)")
 
     def read(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
         """The vectors held for `keys`. A damaged one counts as absent, so it is computed again."""

@@ -110,9 +110,7 @@ def _quantise(network: nn.Module, probes: list[np.ndarray], path: Path) -> bool:
             )
             expected = torch.cat([network(batch) for batch in batches])
             # The tracing exporter takes 2 s where the default one takes ten times that.
-            torch.onnx.export(
-                network, (batches[0],), exact, input_names=["input"], dynamic_axes=axes, dynamo=False
-            )
+            torch.onnx.export(network, (batches[0],), exact, input_names=["input"], dynamic_axes=axes, dynamo=False)
             narrow = hardware.int8_sums_saturate()
             quantize_dynamic(exact, draft, ["MatMul"], per_channel=True, reduce_range=narrow)
             found = torch.from_numpy(np.stack(list(map(Int8Engine(draft).run_one, probes))))

@@ -1,16 +1,20 @@
 """Pretrained image encoders, from timm or transformers."""
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from unswayed.data.dataset import Dataset
 from unswayed.data.images import ImageColumn, UnreadableImage, image_size, open_image
 from unswayed.encoders.backbone import Backbone
+from unswayed.encoders.base import Encoded
 from unswayed.encoders.pretrained import PretrainedEncoder
 from unswayed.errors import InputError
+from unswayed.models.papers import Normalise
 
 DEFAULT_IMAGE_BACKBONE = "timm/vit_small_patch14_dinov2.lvd142m"
 
@@ -43,6 +47,12 @@ class ImageEncoder(PretrainedEncoder):
     def prepare(self, content: bytes) -> np.ndarray:
         return square_pixels(content, self.size)
 
+    def encode_column(self, dataset: Dataset, column: str) -> Encoded:
+        return self.encode(dataset.images[column].read, len(dataset), "Encoding images")
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"size": self.size}
+
     def network(self) -> nn.Module:
         is_timm = "architecture" in self.backbone.settings()
         try:
@@ -57,23 +67,10 @@ class ImageEncoder(PretrainedEncoder):
             ) from error
         return network
 
-    def _probes(self) -> list[np.ndarray]:
+    def probes(self) -> list[np.ndarray]:
         generator = np.random.default_rng(0)
         blobs = [Image.fromarray(generator.integers(0, 256, (n, n, 3), np.uint8)) for n in (3, 6, 12, 24)]
         return [np.asarray(blob.resize((self.size, self.size))).transpose(2, 0, 1).copy() for blob in blobs]
-
-
-class _Normalise(nn.Module):
-    mean: Tensor
-    deviation: Tensor
-
-    def __init__(self, mean: list[float], deviation: list[float]) -> None:
-        super().__init__()
-        self.register_buffer("mean", 255 * torch.tensor(mean)[:, None, None])
-        self.register_buffer("deviation", 255 * torch.tensor(deviation)[:, None, None])
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        return (pixels.to(self.mean.dtype) - self.mean) / self.deviation
 
 
 class _TimmFeatures(nn.Sequential):
@@ -83,7 +80,7 @@ class _TimmFeatures(nn.Sequential):
         config = backbone.settings()["pretrained_cfg"]
         sizing = {"img_size": size} if config.get("fixed_input_size") else {}
         model = timm.create_model(f"local-dir:{backbone.folder}", pretrained=True, num_classes=0, **sizing)
-        super().__init__(_Normalise(config["mean"], config["std"]), model)
+        super().__init__(Normalise(config["mean"], config["std"]), model)
 
 
 class _TransformersFeatures(nn.Module):
@@ -92,7 +89,7 @@ class _TransformersFeatures(nn.Module):
 
         super().__init__()
         config = backbone.settings("preprocessor_config.json")
-        self.normalise = _Normalise(config.get("image_mean", [0.5] * 3), config.get("image_std", [0.5] * 3))
+        self.normalise = Normalise(config.get("image_mean", [0.5] * 3), config.get("image_std", [0.5] * 3))
         self.model = AutoModel.from_pretrained(
             backbone.folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
         )

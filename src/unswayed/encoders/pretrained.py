@@ -4,15 +4,18 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
+from unswayed.data.dataset import Dataset
 from unswayed.data.images import UnreadableImage
 from unswayed.encoders.backbone import Backbone
+from unswayed.encoders.base import Encoded
 from unswayed.encoders.cache import DTYPE, FeatureCache
 from unswayed.encoders.engines import Int8Engine, TorchEngine, choose_engine
 from unswayed.errors import InputError
@@ -22,15 +25,6 @@ from unswayed.progress import track
 _PREPROCESSING_VERSION = 1
 _CHUNK_ROWS = 512
 _CHUNK_BYTES = 128 * 2**20
-
-
-@dataclass
-class Encoded:
-    features: np.ndarray
-    """[rows, width], each of unit length; zero where `failures` has the row."""
-    failures: dict[int, str] = field(default_factory=dict)
-    computed: int = 0
-    """How many inputs the cache did not hold."""
 
 
 class PretrainedEncoder(ABC):
@@ -47,15 +41,25 @@ class PretrainedEncoder(ABC):
         """One input as the network takes it."""
 
     @abstractmethod
-    def _probes(self) -> list[np.ndarray]:
+    def encode_column(self, dataset: Dataset, column: str) -> Encoded: ...
+
+    @abstractmethod
+    def probes(self) -> list[np.ndarray]:
         """Prepared inputs on which a converted network is compared with the original."""
 
     @cached_property
     def engine(self) -> TorchEngine | Int8Engine:
-        return choose_engine(self._key, self.network, self._probes, self._precision)
+        return choose_engine(self._key, self.network, self.probes, self._precision)
+
+    def describe(self) -> dict[str, Any]:
+        return {"backbone": self.backbone.name, "fingerprint": self.backbone.fingerprint}
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        self.backbone.copy_to(folder / "encoders" / self.backbone.fingerprint)
+        return self.describe() | {"precision": self._precision}
 
     def encode(self, read: Callable[[int], bytes], rows: int, description: str) -> Encoded:
-        """Encode `read(0)` to `read(rows - 1)`, holding one chunk of contents at a time."""
+        """Encode `read(0)` to `read(rows - 1)`, to unit length, holding a chunk of contents at a time."""
         cache = FeatureCache(f"{self._key}-{self.engine.precision}")
         result = Encoded(np.zeros((rows, 0), np.float32))
         with ThreadPoolExecutor(torch.get_num_threads()) as threads, track(description, rows) as advance:
@@ -79,14 +83,16 @@ class PretrainedEncoder(ABC):
                     cache.write(fresh)
                     vectors |= fresh
                     result.computed += len(fresh)
-                if vectors and not result.features.size:
-                    result.features = np.zeros((rows, len(next(iter(vectors.values())))), np.float32)
+                if vectors and not result.array.size:
+                    result.array = np.zeros((rows, len(next(iter(vectors.values())))), np.float32)
                 for position, key in keys.items():
                     if key in vectors:
-                        result.features[position] = vectors[key]
+                        result.array[position] = vectors[key]
                     else:
                         result.failures[position] = str(prepared[key])
                 advance(row - first)
+            if not result.array.shape[1]:
+                result.array = np.zeros((rows, self._unit(self.probes()[:1], threads).shape[1]), np.float32)
         return result
 
     def _try(self, content: bytes) -> np.ndarray | str:

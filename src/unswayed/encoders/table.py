@@ -40,9 +40,7 @@ class _Number:
         if usual.min() == usual.max():
             return cls(float(usual[0]), 1.0, marks_missing)
         size = np.abs(usual).max()  # Dividing by it keeps the squares finite.
-        return cls(
-            float(np.mean(usual / size) * size), float(np.std(usual / size) * size) or 1.0, marks_missing
-        )
+        return cls(float(np.mean(usual / size) * size), float(np.std(usual / size) * size) or 1.0, marks_missing)
 
     @property
     def width(self) -> int:
@@ -167,11 +165,7 @@ class TableEncoder:
 
     def to_json(self) -> dict[str, Any]:
         parts = self.parts.items()
-        return {
-            "columns": [
-                {"name": name, "kind": _KINDS[type(part)], "state": asdict(part)} for name, part in parts
-            ]
-        }
+        return {"columns": [{"name": name, "kind": _KINDS[type(part)], "state": asdict(part)} for name, part in parts]}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,9 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
+from unswayed.data.dataset import Dataset
 from unswayed.encoders.backbone import Backbone
+from unswayed.encoders.base import Encoded, texts_of
 from unswayed.encoders.engines import PADDING
 from unswayed.encoders.pretrained import PretrainedEncoder
 from unswayed.errors import InputError
@@ -22,6 +26,7 @@ MULTILINGUAL_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L1
 _LEAST_LETTERS_PER_ENGLISH_TOKEN = 3.3
 # No encoder reads this far, and tokenising the rest of a book would be wasted.
 _MOST_CHARACTERS = 20_000
+_LOADING = Lock()
 
 
 def is_english(texts: Sequence[str], english: Backbone) -> bool:
@@ -41,24 +46,30 @@ class TextEncoder(PretrainedEncoder):
     def prepare(self, content: bytes) -> np.ndarray:
         return np.array(self._tokenizer.encode(content.decode()[:_MOST_CHARACTERS]).ids or [0], np.int64)
 
+    def encode_column(self, dataset: Dataset, column: str) -> Encoded:
+        texts = texts_of(dataset, column)
+        return self.encode(lambda row: texts[row].encode(errors="replace"), len(texts), "Encoding text")
+
     def network(self) -> nn.Module:
         model = self._load()
-        # Read here, on the main thread, while the libraries that it needs are imported anyway.
-        self._tokenizer  # noqa: B018
+        # Kept on disk, so that later runs need not import transformers.
+        tokenizer = Tokenizer.from_str(model.tokenizer.backend_tokenizer.to_str())
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(min(model.max_seq_length, 512))
+        with staged(self._tokenizer_path) as draft:
+            tokenizer.save(str(draft))
         return _SentenceFeatures(model)
+
+    @property
+    def _tokenizer_path(self) -> Path:
+        return cache_folder("networks") / f"{self._key}-tokenizer.json"
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        # Kept on disk, so that later runs need not import transformers.
-        path = cache_folder("networks") / f"{self._key}-tokenizer.json"
-        if not path.exists():
-            model = self._load()
-            tokenizer = model.tokenizer.backend_tokenizer
-            tokenizer.no_padding()
-            tokenizer.enable_truncation(min(model.max_seq_length, 512))
-            with staged(path) as draft:
-                tokenizer.save(str(draft))
-        return Tokenizer.from_file(str(path))
+        with _LOADING:
+            if not self._tokenizer_path.exists():
+                self.network()
+        return Tokenizer.from_file(str(self._tokenizer_path))
 
     def _load(self) -> Any:
         from sentence_transformers import SentenceTransformer
@@ -74,7 +85,7 @@ class TextEncoder(PretrainedEncoder):
             cause = str(error).partition("\n")[0]
             raise InputError(f"The encoder '{self.backbone.name}' cannot be loaded ({cause}).") from error
 
-    def _probes(self) -> list[np.ndarray]:
+    def probes(self) -> list[np.ndarray]:
         sentence = "The parcel arrived two days late, and nobody answered when we rang to ask why. "
         texts = [sentence, "Thanks!", "Which river is the longest in Europe?", sentence * 6]
         return [self.prepare(text.encode()) for text in texts]

@@ -129,9 +129,7 @@ class StatefulLoss(LabelLoss):
             # A validation row's index would address a training row's state.
             return self.per_sample(log_p, target)
         if index is None or index.shape != target.shape or index.is_floating_point():
-            raise InputError(
-                f"{type(self).__name__} needs each row's index in the data set, of shape [batch]."
-            )
+            raise InputError(f"{type(self).__name__} needs each row's index in the data set, of shape [batch].")
         index = index.to(log_p.device, torch.long)
         state = self.table.read(index)
         losses, next_state = self.step(log_p, target, state)

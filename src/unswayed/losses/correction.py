@@ -18,9 +18,7 @@ def checked_matrix(values: Any) -> Tensor:
     try:
         matrix = torch.as_tensor(values, dtype=torch.float64, device="cpu")
     except (TypeError, ValueError) as error:
-        raise InputError(
-            "A noise matrix is a square table of numbers, as in [[0.9, 0.1], [0.2, 0.8]]."
-        ) from error
+        raise InputError("A noise matrix is a square table of numbers, as in [[0.9, 0.1], [0.2, 0.8]].") from error
     if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:
         raise InputError(f"A noise matrix must be square, not of shape {list(matrix.shape)}.")
     if not ((matrix >= 0).all() and ((matrix.sum(1) - 1).abs() < 1e-3).all()):

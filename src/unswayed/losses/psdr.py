@@ -12,9 +12,7 @@ class PSDRLoss(nn.Module):
     flows through both, as in the paper, unless `detach_first` makes the first a fixed target.
     """
 
-    def __init__(
-        self, alpha: float = 1.0, *, detach_first: bool = False, reduction: Reduction = "mean"
-    ) -> None:
+    def __init__(self, alpha: float = 1.0, *, detach_first: bool = False, reduction: Reduction = "mean") -> None:
         super().__init__()
         self.alpha = require_range("alpha", alpha, 0)
         self.detach_first, self.reduction = detach_first, checked_reduction(reduction)

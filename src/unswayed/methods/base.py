@@ -7,9 +7,22 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
+from unswayed.audit.evidence import Evidence
 from unswayed.data.views import Inputs
 from unswayed.errors import InputError
 from unswayed.losses import LabelLoss
+
+
+@dataclass(frozen=True)
+class Guide:
+    """What other models made of the rows, for `auto` to start from. Both tables are [rows, classes]."""
+
+    scores: Tensor
+    """Logits for the true class, from the input alone."""
+    log_likelihood: Tensor
+    """log P(the row's label | true class)."""
+    anchor: float = 0.0
+    """The weight that `scores` keep beside the network's own memory."""
 
 
 @dataclass(frozen=True)
@@ -23,14 +36,15 @@ class Task:
     build_network: Callable[[], nn.Module]
     trusted: Tensor | None = None
     """Which rows' labels are known to be right [rows]."""
-    prior: Tensor | None = None
-    """Another model's belief about each row's true class [rows, classes], for `auto` to start from."""
+    guide: Guide | None = None
+
+    def evidence(self) -> Evidence:
+        trusted = None if self.trusted is None else (self.trusted & (self.labels >= 0)).cpu().numpy()
+        return Evidence(self.labels.cpu().numpy(), self.num_classes, trusted)
 
     def trusted_rows(self, method: str) -> Tensor:
         if self.trusted is None or not (usable := self.trusted & (self.labels >= 0)).any():
-            raise InputError(
-                f"{method} learns from rows whose labels are known to be right. Name them with --trusted."
-            )
+            raise InputError(f"{method} learns from rows whose labels are known to be right. Name them with --trusted.")
         return usable.nonzero().squeeze(1)
 
 
@@ -118,7 +132,5 @@ def label_loss(logits: Tensor, labels: Tensor) -> Tensor:
 def flat_gradient(loss: Tensor, network: nn.Module, *, create_graph: bool = False) -> Tensor:
     """The gradient as one vector. The graph survives for the trainer's backward pass."""
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    parts = torch.autograd.grad(
-        loss, parameters, retain_graph=True, create_graph=create_graph, materialize_grads=True
-    )
+    parts = torch.autograd.grad(loss, parameters, retain_graph=True, create_graph=create_graph, materialize_grads=True)
     return torch.cat([part.flatten() for part in parts])

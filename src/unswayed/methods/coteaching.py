@@ -27,7 +27,5 @@ class CoTeaching(Method):
         dropped = self.noise_rate * min(self.epoch / self.ramp_epochs, 1)
         count = max(1, int((1 - dropped) * len(batch.labels) + 1e-9))
         losses = [label_loss(own, batch.labels) for own in logits]
-        kept = [
-            torch.zeros_like(own).index_fill_(0, own.topk(count, largest=False).indices, 1) for own in losses
-        ]
+        kept = [torch.zeros_like(own).index_fill_(0, own.topk(count, largest=False).indices, 1) for own in losses]
         return [losses[0] * kept[1], losses[1] * kept[0]]

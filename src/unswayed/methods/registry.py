@@ -32,6 +32,7 @@ PSDR_OPTIONS = _options_of(_regulariser)
 class Entry:
     build: Callable[..., Method]
     source: str
+    includes_psdr: bool
 
     @property
     def summary(self) -> str:
@@ -45,7 +46,7 @@ class Entry:
 METHODS: dict[str, Entry] = {}
 
 
-def register(name: str, source: str = "") -> Callable[[_Builder], _Builder]:
+def register(name: str, source: str = "", *, includes_psdr: bool = False) -> Callable[[_Builder], _Builder]:
     """Add a `Method` class, or a function that returns a method, under `name`.
 
     It takes the run, and its options as keyword-only arguments with defaults. Its docstring's first line is
@@ -54,10 +55,8 @@ def register(name: str, source: str = "") -> Callable[[_Builder], _Builder]:
 
     def add(build: _Builder) -> _Builder:
         if name in METHODS or name != name.lower() or "+" in name or "," in name:
-            raise InputError(
-                f"A new method needs an unused lower-case name without '+' or ',', not '{name}'."
-            )
-        METHODS[name] = Entry(build, source)
+            raise InputError(f"A new method needs an unused lower-case name without '+' or ',', not '{name}'.")
+        METHODS[name] = Entry(build, source, includes_psdr)
         return build
 
     return add
@@ -82,15 +81,16 @@ class MethodChoice:
             raise unknown_name("method", base, METHODS)
         if plus and plus + suffix != PSDR_SUFFIX:
             raise unknown_name("method", name, [base, base + PSDR_SUFFIX])
-        known = cls(base, bool(plus)).known_options
+        psdr = bool(plus) or METHODS[base].includes_psdr
+        known = cls(base, psdr).known_options
         given = {key.replace("-", "_"): value for key, value in (options or {}).items()}
         for key in given.keys() - known:
             raise unknown_name(f"{name} option", key, known)
-        return cls(base, bool(plus), {key: _converted(known[key], value) for key, value in given.items()})
+        return cls(base, psdr, {key: _converted(known[key], value) for key, value in given.items()})
 
     @property
     def name(self) -> str:
-        return self.base + PSDR_SUFFIX * self.psdr
+        return self.base + PSDR_SUFFIX * (self.psdr and not METHODS[self.base].includes_psdr)
 
     @property
     def known_options(self) -> dict[str, inspect.Parameter]:
@@ -101,16 +101,10 @@ class MethodChoice:
         return {name: option.default for name, option in self.known_options.items()} | dict(self.options)
 
     def build(self, run: Run) -> Method:
-        return METHODS[self.base].build(
-            run, **{k: v for k, v in self.options.items() if k not in PSDR_OPTIONS}
-        )
+        return METHODS[self.base].build(run, **{k: v for k, v in self.options.items() if k not in PSDR_OPTIONS})
 
     def regulariser(self) -> PSDRLoss | None:
-        return (
-            _regulariser(**{k: v for k, v in self.options.items() if k in PSDR_OPTIONS})
-            if self.psdr
-            else None
-        )
+        return _regulariser(**{k: v for k, v in self.options.items() if k in PSDR_OPTIONS}) if self.psdr else None
 
 
 def _converted(option: inspect.Parameter, value: Any) -> Any:
@@ -139,6 +133,4 @@ def _converted(option: inspect.Parameter, value: Any) -> Any:
     if type(value) in kinds or {Any, inspect.Parameter.empty} & set(kinds):
         return value
     wanted = {int: "a whole number", float: "a number", bool: "true or false", list: "a list"}
-    raise InputError(
-        f"The option {option.name} takes {wanted.get(kinds[0], kinds[0].__name__)}, not '{value}'."
-    )
+    raise InputError(f"The option {option.name} takes {wanted.get(kinds[0], kinds[0].__name__)}, not '{value}'.")

@@ -28,9 +28,7 @@ def tcr(
 ) -> Method:
     """Trains toward the previous epoch's predictions, sharpened late in the run."""
     first = None if squeeze_at is None else round(require_range("squeeze_at", squeeze_at, 0, 1) * run.epochs)
-    return LossMethod(
-        run, losses.TCRLoss(*_table_size(run), beta, gamma, first, delay=delay, momentum=momentum)
-    )
+    return LossMethod(run, losses.TCRLoss(*_table_size(run), beta, gamma, first, delay=delay, momentum=momentum))
 
 
 @register("bootstrap-soft", "Reed et al. 2015")
@@ -52,9 +50,7 @@ def gce(run: Run, *, q: float = 0.7) -> Method:
 
 
 @register("temporal-ensembling", "Laine & Aila 2017")
-def temporal_ensembling(
-    run: Run, *, strength: float = 30.0, momentum: float = 0.6, ramp: float = 0.267
-) -> Method:
+def temporal_ensembling(run: Run, *, strength: float = 30.0, momentum: float = 0.6, ramp: float = 0.267) -> Method:
     """Pulls predictions toward their average over past epochs."""
     ramp_epochs = require_range("ramp", ramp, 0, 1) * run.epochs
     return LossMethod(run, losses.TemporalEnsemblingLoss(*_table_size(run), strength, momentum, ramp_epochs))

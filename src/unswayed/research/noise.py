@@ -156,9 +156,7 @@ def _rows_by_class(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
             yield int(label), rows
 
 
-def _by_instance(
-    inputs: Any, label: int, classes: int, rate: float, generator: np.random.Generator
-) -> np.ndarray:
+def _by_instance(inputs: Any, label: int, classes: int, rate: float, generator: np.random.Generator) -> np.ndarray:
     """Xia et al. 2020: a random projection of the input decides where a label goes."""
     from scipy.stats import truncnorm
 

@@ -42,9 +42,7 @@ def write_curves(
             epochs, mean, deviation = _curve(result, "test_accuracy", start)
             style = styles[result.row]
             axes.plot(epochs, mean, marker="o" if len(epochs) == 1 else "", **style)
-            axes.fill_between(
-                epochs, mean - deviation, mean + deviation, color=style["color"], alpha=0.15, lw=0
-            )
+            axes.fill_between(epochs, mean - deviation, mean + deviation, color=style["color"], alpha=0.15, lw=0)
             if training:
                 dotted = style | {"linestyle": ":", "label": f"{result.row}, on the training labels"}
                 axes.plot(*_curve(result, "agreement", start)[:2], **dotted)

@@ -58,9 +58,7 @@ class Reproduction:
         try:
             (self.out / "runs").mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(
-                f"Cannot write to '{self.out}': {error.strerror}. Choose another --out."
-            ) from error
+            raise InputError(f"Cannot write to '{self.out}': {error.strerror}. Choose another --out.") from error
         failures = []
         for number, job in enumerate(jobs, 1):
             if job.seed in self._finished(job.cell):

@@ -49,9 +49,7 @@ class Runner:
     def identity(self, settings: Settings) -> dict[str, Any]:
         """What decides a cell's results, apart from the seed and the hardware."""
         told = {key: value for key, value in settings.options.items() if value in (_TRUE_RATE, _TRUE_MATRIX)}
-        method = MethodChoice.parse(
-            settings.method, {k: v for k, v in settings.options.items() if k not in told}
-        )
+        method = MethodChoice.parse(settings.method, {k: v for k, v in settings.options.items() if k not in told})
         data = [self.images(name).fingerprint for name in (settings.dataset, settings.outside) if name]
         if settings.labels:
             data.append(datasets.fingerprint([self._human(settings.dataset, settings.labels).tobytes()]))
@@ -107,9 +105,7 @@ class Runner:
         # Joint's first stage and Forward's estimate of the matrix are runs of their own.
         options = identity["options"]
         extra = options.get("retrain", 0) + (0 if options.get("matrix") else options.get("pilot", 0))
-        tested = len(self.images(settings.dataset).test.labels) * math.ceil(
-            settings.epochs / settings.test_every
-        )
+        tested = len(self.images(settings.dataset).test.labels) * math.ceil(settings.epochs / settings.test_every)
         return (1 + extra) * settings.epochs * identity["rows"] * per_trained + tested * per_tested
 
     def _time(self, settings: Settings, batches: int) -> tuple[float, float]:

@@ -37,7 +37,7 @@ class Recipe:
         rate = self.rate * min(1.0, progress / self.warm_up if self.warm_up else 1.0)
         if self.schedule == "cosine":
             return rate * (1 + math.cos(math.pi * progress)) / 2
-        return rate * math.prod(factor for share, factor in self.steps if epoch >= round(share * self.epochs))
+        return rate * math.prod(factor for share, factor in self.steps if epoch >= max(1, round(share * self.epochs)))
 
     def build_optimiser(self, networks: list[nn.Module]) -> torch.optim.Optimizer:
         least_axes = {"all": 0, "matrices": 2, "convolutions": 4}[self.decay_on]
@@ -48,6 +48,4 @@ class Recipe:
         ]
         if self.optimiser == "sgd":
             return torch.optim.SGD(groups, self.rate, momentum=0.9, foreach=True)
-        return (torch.optim.AdamW if self.optimiser == "adamw" else torch.optim.Adam)(
-            groups, self.rate, fused=True
-        )
+        return (torch.optim.AdamW if self.optimiser == "adamw" else torch.optim.Adam)(groups, self.rate, fused=True)

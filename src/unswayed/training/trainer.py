@@ -37,9 +37,7 @@ def train(
 
 
 @torch.no_grad()
-def probabilities(
-    network: nn.Module, inputs: Inputs, index: Tensor, dtype: torch.dtype = torch.float32
-) -> Tensor:
+def probabilities(network: nn.Module, inputs: Inputs, index: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """Evaluation-mode predictions [len(index), classes]."""
     was_training, row = network.training, inputs.plain(index[:1])
     size = max(16, _EVALUATED_NUMBERS // row.numel()) if row.is_floating_point() else 32
@@ -53,18 +51,14 @@ def probabilities(
 class Trainer:
     """Owns the networks, the optimiser and the batches. It is the `Run` that a method is given."""
 
-    def __init__(
-        self, task: Task, method: MethodFactory, regulariser: PSDRLoss | None, recipe: Recipe
-    ) -> None:
+    def __init__(self, task: Task, method: MethodFactory, regulariser: PSDRLoss | None, recipe: Recipe) -> None:
         self.task, self.recipe, self.epochs = task, recipe, recipe.epochs
         self.device = task.labels.device
         self.dtype = hardware.fast_dtype(self.device) if recipe.precision == "auto" else torch.float32
         self.history: list[dict[str, float]] = []
         self.regulariser = regulariser
         self.method = method(self).to(self.device)
-        self.networks = [
-            task.build_network().to(self.device).train() for _ in range(self.method.num_networks)
-        ]
+        self.networks = [task.build_network().to(self.device).train() for _ in range(self.method.num_networks)]
         self.optimiser = recipe.build_optimiser(self.networks)
         self.record = torch.zeros(len(task.labels), task.num_classes, device=self.device)
         self._recorded = 0
@@ -72,9 +66,7 @@ class Trainer:
         taken = (task.labels >= 0) | self.method.takes_unlabelled_rows
         self._rows, self._unlabelled = self._all_rows[taken], self._all_rows[~taken]
         # Batches are near equal in size, since batch normalisation cannot use a last batch of one.
-        self.steps_per_epoch = max(
-            1, min(math.ceil(len(self._rows) / recipe.batch_size), len(self._rows) // 2)
-        )
+        self.steps_per_epoch = max(1, min(math.ceil(len(self._rows) / recipe.batch_size), len(self._rows) // 2))
 
     def batch(self, index: Tensor) -> Batch:
         views = self.task.inputs.views(index, 1 if self.regulariser is None else 2)

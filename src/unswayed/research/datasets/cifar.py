@@ -67,9 +67,7 @@ def load_cifar(cifar: Cifar, folder: Path | None, may_download: bool) -> ImageSe
                 found = _official(cifar, place) or _parquet(cifar, place)
             except InputError:
                 raise
-            except (
-                Exception
-            ) as error:  # tar, pickle, numpy and Arrow each refuse a damaged file in their way.
+            except Exception as error:  # tar, pickle, numpy and Arrow each refuse a damaged file in their way.
                 raise InputError(
                     f"Cannot read CIFAR-{cifar.classes} in '{place}' ({' '.join(str(error).split())}). "
                     "Replace it with a fresh copy."
@@ -92,9 +90,7 @@ def _split(labels: np.ndarray, read: Callable[[np.ndarray], np.ndarray]) -> Spli
         if side == images.shape[-1]:
             return images
         parts = torch.from_numpy(images).split(1024)
-        shrunk = [
-            torch.nn.functional.adaptive_avg_pool2d(part.float(), side).round().byte() for part in parts
-        ]
+        shrunk = [torch.nn.functional.adaptive_avg_pool2d(part.float(), side).round().byte() for part in parts]
         return torch.cat(shrunk).numpy()
 
     return Split(labels, pixels)

@@ -115,9 +115,7 @@ def load(
     papers = list(_cells(recipe, notes))
     changes: dict[str, Any] = {}
     if scale == "reduced":
-        changes = _read("common/scales")[
-            "clothing1m" if papers[0].settings.dataset == "clothing1m" else "cifar"
-        ]
+        changes = _read("common/scales")["clothing1m" if papers[0].settings.dataset == "clothing1m" else "cifar"]
         if recipe.get("compares_networks"):
             del changes["network"]
     sizes = {key: value for key, value in {"epochs": epochs, "rows": rows}.items() if value is not None}
@@ -154,8 +152,7 @@ def _cells(recipe: dict[str, Any], notes: list[str]) -> Iterator[Cell]:
                 notes += [values.pop("note")] if "note" in values else []
                 steps = tuple((epoch / values["epochs"], factor) for epoch, factor in values.pop("drops", []))
                 values["options"] = {
-                    key: steps[0][0] if value == "first drop" else value
-                    for key, value in values["options"].items()
+                    key: steps[0][0] if value == "first drop" else value for key, value in values["options"].items()
                 }
                 figure = figures[place] if place < len(figures) else ""
                 paper = figure if isinstance(figure, str) else f"{figure:.2f}"

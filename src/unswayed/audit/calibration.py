@@ -1,0 +1,93 @@
+"""How sure a model's scores deserve to be, and how much noise is left over to explain the labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logit, xlogy
+
+from unswayed.audit.evidence import Evidence
+from unswayed.audit.noise import error_rates, fitted_matrix, matrix_from, posterior, softmax, with_rates
+
+_SAMPLE_ROWS = 12_000
+# Log-odds of a class's error rate: the least, and how far classes usually lie apart.
+_LEAST_ODDS, _ODDS_SPREAD = -11.0, 1.5
+# What each unit of log-odds of noise must add to the likelihood. Without proof, labels are presumed right.
+_BURDEN_OF_PROOF = 0.5
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """P(label | input) = softmax(sharpness * scores + bias) @ matrix, at its most likely."""
+
+    sharpness: float
+    bias: np.ndarray
+    matrix: np.ndarray
+    gain: float
+    """The log-likelihood per row beyond that of guessing by the classes' sizes."""
+    informative: bool
+    """Whether that gain is more than chance and more than a trifle."""
+
+    def apply(self, scores: np.ndarray) -> np.ndarray:
+        return np.float32(self.sharpness) * scores + self.bias.astype(np.float32)
+
+
+def sample_of(evidence: Evidence) -> np.ndarray:
+    """Enough of the rows with a label to fit a few numbers per class, with every row of a rare label."""
+    rows = np.flatnonzero((evidence.labels >= 0) | (evidence.counts.sum(1) > 0))
+    shares = np.bincount(evidence.labels[rows].clip(0)) / len(rows)
+    wanted = max(_SAMPLE_ROWS, int(min(30 / shares[shares > 0].min(), 3e7 / evidence.num_classes)))
+    return rows if len(rows) <= wanted else np.sort(np.random.default_rng(0).choice(rows, wanted, False))
+
+
+def calibrate(scores: np.ndarray, evidence: Evidence) -> Calibration:
+    """`scores` are logits [rows, classes] from a model that has not memorised these rows' labels."""
+    rows = sample_of(evidence)
+    scores, evidence, classes = scores[rows].astype(np.float32), evidence.take(rows), evidence.num_classes
+    scores -= scores.max(1, keepdims=True)
+    # Scaled so that the best class typically leads the next by 4: a start that blames noise, not doubt.
+    unit = 4 / max(1e-3, -float(np.median(np.partition(scores, -2, axis=1)[:, -2])))
+    scores *= unit
+    matrix = fitted_matrix(scores, evidence)
+    odds = logit(error_rates(matrix).clip(1e-3, 0.9))
+    point = np.concatenate([[0, odds.mean()], np.zeros(classes), odds])
+    bounds = [(-9, 4), (_LEAST_ODDS, 3)] + [(None, None)] * classes + [(_LEAST_ODDS - 3, 3)] * classes
+    for rounds_left in (1, 0):
+        options = {"maxfun": 40, "ftol": 2e-6}
+        point = minimize(_cost, point, (scores, evidence, matrix), "L-BFGS-B", True, bounds=bounds, options=options).x
+        sharpness, bias, rates = float(np.exp(point[0])), point[2 : 2 + classes], expit(point[2 + classes :])
+        logits, matrix = sharpness * scores + bias.astype(np.float32), with_rates(matrix, rates)
+        for _ in range(3 * rounds_left):
+            matrix = matrix_from(posterior(logits, evidence, matrix), evidence)
+    gain, entropy = _gain(logits, evidence, matrix)
+    chance = (4 + classes / 2) / len(rows)
+    return Calibration(sharpness * unit, bias, matrix, gain, bool(gain > max(0.01 * entropy, min(chance, 0.05))))
+
+
+def _cost(point: np.ndarray, scores: np.ndarray, evidence: Evidence, matrix: np.ndarray) -> tuple[float, np.ndarray]:
+    """The negative log-posterior of (log sharpness, common odds, biases, odds per class), and its gradient."""
+    (log_sharpness, common), (bias, odds) = point[:2], point[2:].reshape(2, -1)
+    sharpness, rates = float(np.exp(log_sharpness)), expit(odds)
+    logits = sharpness * scores + bias.astype(np.float32)
+    beliefs, before = softmax(logits)
+    posteriors, after = softmax(logits + evidence.log_likelihood(with_rates(matrix, rates)))
+    joint = (evidence.counts.T @ posteriors).T
+    spread = (odds - common) / _ODDS_SPREAD**2
+    cost = (before - after).sum(dtype=float) + (bias @ bias + spread @ (odds - common)) / 2
+    beliefs -= posteriors
+    gradient = [
+        [sharpness * float(np.vdot(beliefs, scores)), _BURDEN_OF_PROOF - spread.sum()],
+        np.ones(len(beliefs), np.float32) @ beliefs + bias,
+        joint.diagonal() - joint.sum(1) * (1 - rates) + spread,
+    ]
+    return cost + _BURDEN_OF_PROOF * common, np.concatenate(gradient)
+
+
+def _gain(logits: np.ndarray, evidence: Evidence, matrix: np.ndarray) -> tuple[float, float]:
+    """On the given labels alone, since votes agree with each other whatever the model says."""
+    rows = evidence.labels >= 0
+    labels = evidence.labels[rows]
+    shares = np.bincount(labels) / len(labels)
+    entropy = -float(xlogy(shares, shares).sum())
+    chances = np.einsum("ij,ij->i", softmax(logits[rows])[0], matrix.T.astype(np.float32)[labels])
+    return float(np.log(chances.clip(1e-12)).mean()) + entropy, entropy

@@ -1,0 +1,42 @@
+"""The `unswayed` command: parsing and printing only. Heavy imports wait until a command runs."""
+
+import os
+import warnings
+from typing import Any
+
+import click
+
+from unswayed import __version__
+from unswayed.cli import commands
+from unswayed.cli.reproduce import reproduce
+from unswayed.errors import InputError
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        from unswayed.progress import showing
+
+        # Damaged photos are named in the summary, and hub advice is not the user's concern.
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+        try:
+            with showing():
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (InputError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException("Out of memory. Use fewer rows, or a smaller --image-size.") from error
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="unswayed")
+def main() -> None:
+    """Train a good classifier on partly wrong labels, and find the wrong ones."""
+
+
+for command in (commands.fit, commands.predict, commands.methods, commands.demo, commands.compare, reproduce):
+    main.add_command(command)

@@ -1,0 +1,127 @@
+"""From a user's files to what a learner trains and is tested on."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from unswayed.audit.evidence import Evidence
+from unswayed.data import annotations
+from unswayed.data.cells import listed
+from unswayed.data.dataset import Dataset
+from unswayed.data.labels import UNLABELLED, UNSEEN, Classes
+from unswayed.data.reading import find_splits, read_like
+from unswayed.encoders.base import Encoded
+from unswayed.errors import InputError
+from unswayed.learners import LEARNERS
+from unswayed.model import Model, most_likely
+from unswayed.progress import say
+from unswayed.settings import Settings
+
+Source = str | os.PathLike | pd.DataFrame
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sources:
+    """Where the rows are, and what their columns mean."""
+
+    data: Source
+    test: Source | None = None
+    label: str = "label"
+    id_column: str | None = None
+    kinds: Mapping[str, str] | None = None
+    trusted: str | None = None
+    votes: str | None = None
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class Split:
+    dataset: Dataset
+    encoded: Encoded
+    labels: np.ndarray
+
+    @property
+    def scored(self) -> np.ndarray:
+        return self.labels != UNLABELLED
+
+    def accuracy(self, probabilities: np.ndarray) -> float:
+        """Over every labelled row: an unreadable one, or one of an unseen class, is an error."""
+        return float((most_likely(probabilities) == self.labels)[self.scored].mean())
+
+    def skipped(self) -> list[dict[str, object]]:
+        failures = sorted(self.encoded.failures.items())
+        return [{"row": row, "id": self.dataset.ids[row], "reason": reason} for row, reason in failures]
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    """Not yet trained."""
+    train: Split
+    test: Split | None
+    evidence: Evidence
+    """For the readable training rows."""
+    notes: list[str]
+
+    @classmethod
+    def prepare(cls, sources: Sources, settings: Settings) -> "Job":
+        """Read and check everything, and only then start the slow work of encoding."""
+        data, test = sources.data, sources.test
+        if not isinstance(data, pd.DataFrame):
+            data, held_out = find_splits(Path(data).expanduser() if data else data)
+            test = held_out if test is None else test
+        marks = {"trusted": sources.trusted, "votes": sources.votes, "group": sources.group}
+        dataset, marked = annotations.read_annotated(data, sources.label, sources.kinds, sources.id_column, marks)
+        classes = Classes.infer(dataset.labels)
+        evidence = gather_evidence(classes, dataset.labels, **marked)
+        notes = [*dataset.notes, *classes.notes]
+        say(f"Read {len(dataset):,} rows in {len(classes):,} classes. {describe_columns(dataset)}")
+        tested = None
+        if test is not None:
+            tested = read_like(test, dataset.kinds, label=sources.label, usual_id=dataset.id_column)
+            test_labels = classes.encode(tested.labels)
+            if (unseen := test_labels == UNSEEN).any():
+                names = listed(tested.labels[unseen].unique().tolist())
+                notes.append(f"{unseen.sum():,} test rows count as errors, since training has no class {names}.")
+        for note in notes:
+            say(note)
+        learner = LEARNERS[settings.train].for_data(dataset, settings)
+        train = Split(dataset, learner.encoding.transform(dataset), evidence.labels)
+        evidence = evidence.take(train.encoded.readable)
+        if len(np.unique(evidence.labels[evidence.labels >= 0])) < 2:
+            example = next(iter(train.encoded.failures.values()))
+            raise InputError(f"Too few images can be read to leave two classes. One example is {example}.")
+        split = None if tested is None else Split(tested, learner.encoding.transform(tested), test_labels)
+        return cls(Model(dataset.kinds, classes, learner, dataset.id_column), train, split, evidence, notes)
+
+
+def gather_evidence(
+    classes: Classes, labels: object, trusted: object = None, votes: object = None, group: object = None
+) -> Evidence:
+    """Labels, and what else is known of each row, as arrays."""
+    evidence = Evidence(classes.encode(pd.Series(labels)), len(classes))
+    marks = {"trusted": trusted, "votes": votes, "groups": group}
+    series = {name: pd.Series(list(values), dtype=object) for name, values in marks.items() if values is not None}  # type: ignore[call-overload]
+    for name, values in series.items():
+        if len(values) != len(evidence.labels):
+            raise InputError(f"There are {len(values):,} rows of {name} for {len(evidence.labels):,} rows of data.")
+    if trusted is not None:
+        evidence = replace(evidence, trusted=annotations.ticks(series["trusted"]) & (evidence.labels >= 0))
+    if votes is not None:
+        evidence = replace(evidence, votes=annotations.vote_counts(series["votes"], classes))
+    if group is not None:
+        evidence = replace(evidence, groups=annotations.group_numbers(series["groups"]))
+    return evidence
+
+
+def describe_columns(dataset: Dataset) -> str:
+    by_kind: dict[str, list[str]] = {}
+    for column, kind in dataset.kinds.items():
+        by_kind.setdefault(kind, []).append(column)
+    inputs = "; ".join(f"{kind} {listed(columns)}" for kind, columns in by_kind.items())
+    left_out = ", ".join(f"'{column}' ({reason})" for column, reason in list(dataset.ignored.items())[:8])
+    return f"Inputs: {inputs}." + (f" Not learned from: {left_out}." if left_out else "")

@@ -1,0 +1,75 @@
+"""What the workflow asks of a way to train."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from unswayed.audit.evidence import Evidence
+from unswayed.audit.ranking import Verdict
+from unswayed.data.dataset import Dataset
+from unswayed.data.views import Inputs
+from unswayed.encoders.base import Encoding
+from unswayed.methods import MethodChoice, Task
+from unswayed.methods.base import Guide
+from unswayed.settings import Settings
+
+Predictor = Callable[[np.ndarray], np.ndarray]
+Watcher = Callable[[Predictor], dict[str, float]]
+"""Called after each epoch with the model so far. What it returns is recorded, and steers nothing."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    copies: np.ndarray
+    """A group number per row, shared by rows whose inputs are the same or nearly so."""
+    history: list[dict[str, float]]
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+class Learner(ABC):
+    encoding: Encoding
+
+    @classmethod
+    @abstractmethod
+    def for_data(cls, dataset: Dataset, settings: Settings) -> Self:
+        """Choose the encoding for these inputs. Labels play no part."""
+
+    @abstractmethod
+    def fit(
+        self,
+        array: np.ndarray,
+        evidence: Evidence,
+        method: MethodChoice,
+        seed: int,
+        watcher: Watcher | None = None,
+    ) -> Outcome:
+        """Train afresh on rows that `encoding` made."""
+
+    @abstractmethod
+    def predict_proba(self, array: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def save(self, folder: Path) -> dict[str, Any]:
+        """Write weights below `folder`, and return the rest as JSON."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, saved: dict[str, Any], folder: Path) -> Self: ...
+
+
+def make_task(
+    inputs: Inputs,
+    evidence: Evidence,
+    build: Callable[[], nn.Module],
+    device: torch.device,
+    guide: Guide | None = None,
+) -> Task:
+    trusted = None if evidence.trusted is None else torch.tensor(evidence.trusted, device=device)
+    return Task(inputs, torch.tensor(evidence.labels, device=device), evidence.num_classes, build, trusted, guide)

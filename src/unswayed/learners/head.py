@@ -1,0 +1,46 @@
+"""The default way to train: frozen encoders, and a small classifier on their cached features."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from unswayed.audit.evidence import Evidence
+from unswayed.data.dataset import Dataset
+from unswayed.encoders.features import Features
+from unswayed.learners.base import Learner, Outcome, Watcher
+from unswayed.learners.classifier import FeatureClassifier
+from unswayed.methods import MethodChoice
+from unswayed.settings import Settings
+
+
+class HeadLearner(Learner):
+    encoding: Features
+
+    def __init__(self, features: Features, classifier: FeatureClassifier, epochs: int | None = None) -> None:
+        self.encoding, self.classifier, self.epochs = features, classifier, epochs
+
+    @classmethod
+    def for_data(cls, dataset: Dataset, settings: Settings) -> Self:
+        return cls(Features.fit(dataset, settings), FeatureClassifier(), settings.epochs)
+
+    def fit(
+        self,
+        array: np.ndarray,
+        evidence: Evidence,
+        method: MethodChoice,
+        seed: int,
+        watcher: Watcher | None = None,
+    ) -> Outcome:
+        embedded = bool(self.encoding.pretrained)
+        return self.classifier.fit(array, evidence, method, seed, self.epochs, embedded=embedded, watcher=watcher)
+
+    def predict_proba(self, array: np.ndarray) -> np.ndarray:
+        return self.classifier.predict_proba(array)
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        return {"features": self.encoding.save(folder), "classifier": self.classifier.save(folder)}
+
+    @classmethod
+    def load(cls, saved: dict[str, Any], folder: Path) -> Self:
+        return cls(Features.load(saved["features"], folder), FeatureClassifier.load(saved["classifier"], folder))

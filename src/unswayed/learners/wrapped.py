@@ -1,0 +1,87 @@
+"""Any scikit-learn classifier with `predict_proba`, made robust."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from unswayed.audit.belief import belief_from
+from unswayed.audit.duplicates import apart, copy_groups, looks_embedded
+from unswayed.audit.evidence import Evidence
+from unswayed.audit.ranking import Verdict, judge
+from unswayed.errors import InputError
+
+_FOLDS = 5
+
+
+class WrappedClassifier:
+    """Judges each label by copies of the classifier that did not see it, then trains on the verdict."""
+
+    def __init__(self, estimator: Any) -> None:
+        if not hasattr(estimator, "predict_proba"):
+            raise InputError(f"{type(estimator).__name__} has no predict_proba. Pass a classifier that has one.")
+        self.estimator = estimator
+
+    def fit(self, inputs: Any, evidence: Evidence, seed: int) -> Verdict:
+        """`inputs` reach the classifier as they are, so that a pipeline can do its own preprocessing."""
+        self.num_classes, self.seed, labels = evidence.num_classes, seed, evidence.labels
+        embedded = isinstance(inputs, np.ndarray) and inputs.dtype.kind == "f" and looks_embedded(inputs)
+        evidence = replace(evidence, groups=apart(_copies(inputs), evidence.groups, embedded=embedded))
+        folds, probabilities = (
+            evidence.folds(_FOLDS, seed),
+            np.ones((len(labels), self.num_classes), np.float32),
+        )
+        for fold in np.unique(folds):
+            taught, held = np.flatnonzero((folds != fold) & (labels >= 0)), np.flatnonzero(folds == fold)
+            if len(np.unique(labels[taught])) > 1:
+                model = self._trained(_rows(inputs, taught), labels[taught])
+                probabilities[held] = self._spread(model, _rows(inputs, held))
+        verdict = judge(evidence, belief_from(steadied(probabilities), evidence, decisive=embedded))
+        rows = np.flatnonzero(labels >= 0)
+        # A flagged row changes sides only when its label is more likely wrong than right.
+        moved = verdict.flagged & (verdict.p_wrong > 0.5)
+        cleaned = np.where(moved, verdict.suggested, labels)[rows]
+        cleaned = cleaned if len(np.unique(cleaned)) > 1 else labels[rows]
+        weights = np.where(moved, verdict.p_wrong, 1 - verdict.p_wrong)[rows]
+        usable = verdict.reliability != "weak" and has_fit_parameter(self.estimator, "sample_weight")
+        self.model = self._trained(_rows(inputs, rows), cleaned, **({"sample_weight": weights} if usable else {}))
+        return verdict
+
+    def predict_proba(self, inputs: Any) -> np.ndarray:
+        return self._spread(self.model, inputs)
+
+    def _trained(self, inputs: Any, labels: np.ndarray, **options: Any) -> Any:
+        model = clone(self.estimator)
+        unseeded = [
+            name for name, value in model.get_params().items() if name.endswith("random_state") and value is None
+        ]
+        return model.set_params(**dict.fromkeys(unseeded, self.seed)).fit(inputs, labels, **options)
+
+    def _spread(self, model: Any, inputs: Any) -> np.ndarray:
+        """A class that a fold lacks keeps its column."""
+        found = model.predict_proba(inputs)
+        probabilities = np.zeros((len(found), self.num_classes))
+        probabilities[:, model.classes_] = found
+        return probabilities
+
+
+def steadied(probabilities: np.ndarray) -> np.ndarray:
+    """Forests and neighbours give exact zeros, which no label could argue with."""
+    floor = 0.01 / probabilities.shape[1] if (probabilities == 0).mean() > 0.01 else 1e-12
+    return (probabilities + floor) / (probabilities + floor).sum(1, keepdims=True)
+
+
+def _rows(inputs: Any, rows: np.ndarray) -> Any:
+    return inputs.iloc[rows] if isinstance(inputs, pd.DataFrame) else inputs[rows]
+
+
+def _copies(inputs: Any) -> np.ndarray:
+    if sparse.issparse(inputs):
+        return copy_groups(inputs @ np.random.default_rng(0).random((inputs.shape[1], 2)))
+    if isinstance(inputs, np.ndarray) and inputs.dtype != object:
+        return copy_groups(inputs.reshape(len(inputs), -1))
+    return pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(inputs).astype(str), index=False))[0]

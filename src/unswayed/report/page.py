@@ -1,0 +1,77 @@
+"""A run's findings as one HTML file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from unswayed.data.cells import cell_text
+from unswayed.data.dataset import Dataset
+from unswayed.report.previews import preview
+
+_MOST_SUSPECTS, _LEAST_SUSPECTS, _MOST_COPIES, _MOST_LISTED = 200, 24, 24, 12
+
+
+@dataclass(frozen=True)
+class Findings:
+    summary: dict[str, Any]
+    labels: pd.DataFrame
+    """As in labels.csv."""
+    joint: np.ndarray
+    """The expected number of rows at [true class, given label]."""
+    dataset: Dataset
+    conflicts: list[np.ndarray]
+    """Sets of rows with the same input and different labels."""
+    test: Dataset | None
+    leaks: list[tuple[int, int]]
+    """(training row, test row) with the same input."""
+
+
+def write_report(findings: Findings, path: Path) -> None:
+    summary, dataset, test = findings.summary, findings.dataset, findings.test
+    names = [cell_text(name) for name in summary["classes"]]
+    count = min(_MOST_SUSPECTS, max(_LEAST_SUSPECTS, summary["flagged"]))
+    suspects = findings.labels.head(count).dropna(subset=["given", "p_wrong"]).to_dict("records")
+    templates = Environment(loader=PackageLoader("unswayed.report"), autoescape=True, undefined=StrictUndefined)
+    templates.filters |= {"percent": "{:.0%}".format, "count": "{:,.0f}".format, "cell": cell_text}
+    page = templates.get_template("report.html").render(
+        summary=summary,
+        suspects=[suspect | {"preview": preview(dataset, suspect["row"])} for suspect in suspects],
+        mistakes=_commonest_mistakes(findings.joint, names),
+        classes=_worst_classes(findings.joint, names),
+        conflicts=[
+            [_labelled(dataset, row) for row in _one_per_label(dataset, rows)]
+            for rows in findings.conflicts[:_MOST_COPIES]
+        ],
+        leaks=[
+            (_labelled(dataset, own), _labelled(test, other)) for own, other in findings.leaks[:_MOST_COPIES] if test
+        ],
+    )
+    path.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _labelled(dataset: Dataset, row: int) -> dict[str, Any]:
+    label = "" if dataset.labels is None else dataset.labels.iloc[row]
+    return {"row": row, "given": label, "preview": preview(dataset, row)}
+
+
+def _one_per_label(dataset: Dataset, rows: np.ndarray) -> list[int]:
+    return [] if dataset.labels is None else dataset.labels.iloc[rows].dropna().drop_duplicates().index[:3].tolist()
+
+
+def _commonest_mistakes(joint: np.ndarray, names: list[str]) -> list[dict[str, Any]]:
+    true, given = np.nonzero(joint >= 0.5)
+    true, given = true[true != given], given[true != given]
+    order = np.argsort(-joint[true, given], kind="stable")[:_MOST_LISTED]
+    return [{"true": names[true[i]], "given": names[given[i]], "rows": joint[true[i], given[i]]} for i in order]
+
+
+def _worst_classes(joint: np.ndarray, names: list[str]) -> list[dict[str, Any]]:
+    rows = joint.sum(0)
+    rates = (rows - joint.diagonal()) / rows.clip(1e-9)
+    return [
+        {"name": names[i], "rows": rows[i], "rate": rates[i]} for i in np.argsort(-rates, kind="stable")[:_MOST_LISTED]
+    ]

@@ -1,0 +1,182 @@
+"""The main job: files in; a model, a ranked list of labels and a report out."""
+
+import json
+import os
+import platform
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unswayed import __version__, hardware
+from unswayed.audit.duplicates import conflicting_copies, copies_across
+from unswayed.data.writing import write_csv
+from unswayed.errors import InputError
+from unswayed.files import staged
+from unswayed.job import Job, Source, Sources
+from unswayed.learners.base import Outcome
+from unswayed.methods import MethodChoice
+from unswayed.model import Model
+from unswayed.report.page import Findings, write_report
+from unswayed.settings import Settings
+
+_RUN_FILES = {"model", "labels.csv", "report.html", "summary.json"}
+
+
+@dataclass(frozen=True)
+class FitResult:
+    out: Path
+    model: Model
+    labels: pd.DataFrame
+    """What labels.csv holds: one line per input row, most suspect first."""
+    summary: dict[str, Any]
+
+
+def fit(
+    data: Source,
+    *,
+    label: str = "label",
+    out: str | os.PathLike | None = None,
+    test: Source | None = None,
+    overwrite: bool = False,
+    id_column: str | None = None,
+    kinds: Mapping[str, str] | None = None,
+    trusted: str | None = None,
+    votes: str | None = None,
+    group: str | None = None,
+    **settings: Any,
+) -> FitResult:
+    """Train on a folder of images, a table or a data frame, and write the run to `out`.
+
+    `settings` are the fields of `Settings`: method, options, train, backbone, epochs, seed, image_size, precision.
+    """
+    started = time.perf_counter()
+    chosen = Settings(**settings)
+    method = MethodChoice.parse(chosen.method, chosen.options)
+    folder = unused_folder("unswayed-run") if out is None else Path(out).expanduser()
+    check_apart(folder, data, test)
+    _check_destination(folder, overwrite)
+    marks = {"trusted": trusted, "votes": votes, "group": group}
+    sources = Sources(data=data, test=test, label=label, id_column=id_column, kinds=kinds, **marks)
+    job = Job.prepare(sources, chosen)
+    prepared = time.perf_counter()
+    outcome = job.model.learner.fit(job.train.encoded.readable_rows(), job.evidence, method, chosen.seed)
+    trained = time.perf_counter()
+
+    labels = _label_table(job, outcome)
+    summary = _summary(
+        job, outcome, sources, asdict(chosen) | {"method": method.name, "options": method.resolved_options}
+    )
+    findings = _findings(job, outcome, labels, summary)
+    with staged(folder) as draft:
+        job.model.save(draft / "model")
+        write_csv(labels, draft / "labels.csv")
+        write_report(findings, draft / "report.html")
+        spans = {
+            "read_and_encode": prepared - started,
+            "train": trained - prepared,
+            "total": time.perf_counter() - started,
+        }
+        summary["timings"] = {name: round(seconds, 2) for name, seconds in spans.items()}
+        (draft / "summary.json").write_text(json.dumps(summary, indent=1, default=str), encoding="utf-8")
+        # Another run may have taken the folder meanwhile.
+        _check_destination(folder, overwrite)
+    return FitResult(folder, job.model, labels, summary)
+
+
+def unused_folder(name: str) -> Path:
+    candidates = (Path(name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(folder for folder in candidates if not folder.exists())
+
+
+def check_apart(folder: Path, *sources: Source | None) -> None:
+    """Writing inside a folder of images would add a class to it, and replacing one would lose it."""
+    for source in sources:
+        if isinstance(source, str | os.PathLike) and os.path.exists(path := Path(source).expanduser()):  # noqa: PTH110
+            inputs, outputs = path.resolve(), folder.resolve()
+            if outputs.is_relative_to(inputs) or inputs.is_relative_to(outputs):
+                raise InputError(f"The output '{folder}' overlaps the input '{source}'. Choose another --out.")
+
+
+def _check_destination(folder: Path, overwrite: bool) -> None:
+    resolved = folder.resolve()
+    nearest = next(path for path in (resolved, *resolved.parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest if nearest != resolved else nearest.parent, os.W_OK):
+        raise InputError(f"A folder cannot be written at '{folder}'. Choose another --out.")
+    if resolved == Path.cwd():
+        raise InputError("A run needs a folder of its own, not the current one. Choose another --out.")
+    held = {path.name for path in folder.iterdir()} - {".DS_Store"} if folder.exists() else set()
+    if held - _RUN_FILES or (held and not (folder / "model" / "model.json").exists()):
+        raise InputError(f"'{folder}' holds files that are not a run's. Choose a new or empty folder as --out.")
+    if held and not overwrite:
+        raise InputError(f"'{folder}' already holds a run. Choose another --out, or pass --overwrite.")
+
+
+def _label_table(job: Job, outcome: Outcome) -> pd.DataFrame:
+    dataset, readable, verdict = job.train.dataset, job.train.encoded.readable, outcome.verdict
+
+    def spread(values: np.ndarray, filler: object) -> np.ndarray:
+        full = np.full(len(dataset), filler, values.dtype)
+        full[readable] = values
+        return full
+
+    p_wrong = spread(verdict.p_wrong, np.nan)
+    columns = {
+        "row": np.arange(len(dataset)),
+        "id": dataset.ids,
+        "given": job.model.classes.decode(job.train.labels),
+        "suggested": job.model.classes.decode(spread(verdict.suggested, -1)),
+        "p_wrong": p_wrong.round(6),
+        "flagged": spread(verdict.flagged, False),
+    }
+    return pd.DataFrame(columns).iloc[np.argsort(-p_wrong, kind="stable")].reset_index(drop=True)
+
+
+def _summary(job: Job, outcome: Outcome, sources: Sources, settings: dict[str, Any]) -> dict[str, Any]:
+    train, test, verdict = job.train, job.test, outcome.verdict
+    summary = {
+        "data": "data frame" if isinstance(sources.data, pd.DataFrame) else str(sources.data),
+        "rows": len(train.dataset),
+        "unlabelled_rows": int((train.labels < 0).sum()),
+        "classes": job.model.classes.names,
+        "estimated_noise_rate": verdict.noise_rate,
+        "flagged": int(verdict.flagged.sum()),
+        "expected_precision": verdict.expected_precision,
+        "reliability": verdict.reliability,
+        "caution": verdict.caution,
+    }
+    if test is not None:
+        summary["test_accuracy"] = test.accuracy(job.model.probabilities(test.encoded))
+        summary |= {"test_rows": len(test.dataset), "test_skipped": test.skipped()}
+    libraries = {name: version(name) for name in ("torch", "numpy", "scikit-learn", "onnxruntime")}
+    return summary | {
+        "skipped": train.skipped(),
+        "notes": job.notes,
+        "columns": train.dataset.kinds,
+        "ignored_columns": train.dataset.ignored,
+        "settings": settings | {"label": sources.label, "epochs": len(outcome.history)},
+        "device": str(hardware.best_device()),
+        "encoders": job.model.learner.encoding.describe(),
+        "newly_encoded": train.encoded.computed + (test.encoded.computed if test else 0),
+        "training": outcome.facts | {"history": outcome.history},
+        "versions": {"unswayed": __version__, "python": platform.python_version(), **libraries},
+    }
+
+
+def _findings(job: Job, outcome: Outcome, labels: pd.DataFrame, summary: dict[str, Any]) -> Findings:
+    rows = np.flatnonzero(job.train.encoded.readable)
+    conflicts = [rows[group] for group in conflicting_copies(outcome.copies, job.evidence.labels)]
+    leaks = []
+    if job.test is not None:
+        test_rows = np.flatnonzero(job.test.encoded.readable)
+        pairs = copies_across(job.train.encoded.readable_rows(), job.test.encoded.readable_rows())
+        leaks = [(int(rows[own]), int(test_rows[other])) for own, other in pairs]
+    summary |= {"conflicting_copies": len(conflicts), "test_rows_copied_from_training": len(leaks)}
+    test = None if job.test is None else job.test.dataset
+    return Findings(summary, labels, outcome.verdict.joint, job.train.dataset, conflicts, test, leaks)
