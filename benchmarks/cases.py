@@ -56,7 +56,8 @@ def _encoded(train: Path, test: Path, backbone: str | None = None) -> tuple[np.n
 @cache
 def _cifar(folder: Path) -> Case:
     files = folder / "train.parquet", folder / "test.parquet"
-    truth, test_labels = (pd.read_parquet(file, columns=["label"])["label"].to_numpy() for file in files)
+    columns = [pd.read_parquet(file, columns=["label"])["label"].to_numpy() for file in files]
+    truth, test_labels = (np.searchsorted(np.unique(columns[0]), column) for column in columns)
     features, test_features = _encoded(*files)
     return Case(features, truth, truth, test_features, test_labels)
 
@@ -101,7 +102,9 @@ def _long_tailed(case: Case) -> Case:
         return np.random.default_rng(0).random(len(labels)) < 0.1 ** (labels / labels.max())
 
     test = kept(case.test_labels)
-    return replace(case.rows(kept(case.truth)), test_features=case.test_features[test], test_labels=case.test_labels[test])
+    return replace(
+        case.rows(kept(case.truth)), test_features=case.test_features[test], test_labels=case.test_labels[test]
+    )
 
 
 def plain_table(cells: np.ndarray, labels: np.ndarray) -> Case:
@@ -139,14 +142,18 @@ FURTHER: Builders = {
     "cifar10 random1, 3,000 rows": lambda data: cifar10(data, "random1").sample(3000),
     "agnews, 1,000 rows": lambda data: table_set(data, "agnews").sample(1000),
     "cifar10, 5,000 rows, pair flip 30%": lambda data: _cifar(data / "cifar10").sample(5000).corrupted("pair-flip:0.3"),
-    "cifar10, long tail, symmetric 20%": lambda data: _long_tailed(_cifar(data / "cifar10").sample(12_000)).corrupted("symmetric:0.2"),
+    "cifar10, long tail, symmetric 20%": lambda data: _long_tailed(_cifar(data / "cifar10").sample(12_000)).corrupted(
+        "symmetric:0.2"
+    ),
     "trec, pair flip 20%": lambda data: table_set(data, "trec").corrupted("pair-flip:0.2"),
     "labelme, one worker": lambda data: _one_worker(table_set(data, "labelme")),
     "music, one worker": lambda data: _one_worker(table_set(data, "music")),
     "digits, symmetric 30%": lambda data: _bundled("digits").corrupted("symmetric:0.3"),
     "breast cancer, symmetric 20%": lambda data: _bundled("breast_cancer").corrupted("symmetric:0.2"),
     "wine, symmetric 20%": lambda data: _bundled("wine").corrupted("symmetric:0.2"),
-    "moons, symmetric 25%": lambda data: plain_table(*datasets.make_moons(4000, noise=0.2, random_state=0)).corrupted("symmetric:0.25"),
+    "moons, symmetric 25%": lambda data: plain_table(*datasets.make_moons(4000, noise=0.2, random_state=0)).corrupted(
+        "symmetric:0.25"
+    ),
     "checkerboard, symmetric 20%": lambda data: plain_table(*_checkerboard()).corrupted("symmetric:0.2"),
 }
 

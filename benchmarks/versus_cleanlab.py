@@ -52,7 +52,9 @@ def compare(builders: Builders, data: Path, seeds: int, peer: Figures, store: Pa
 def correct_labels(data: Path, seeds: int) -> None:
     print_row("Correct labels", "Accuracy: auto / ce", "Flagged", header=True)
     for name, build in CLEAN.items():
-        own, plain = (mean(run_ours(build(data), seed, method=method) for seed in range(seeds)) for method in ("auto", "ce"))
+        own, plain = (
+            mean(run_ours(build(data), seed, method=method) for seed in range(seeds)) for method in ("auto", "ce")
+        )
         print_row(name, f"{own['accuracy']:.2f} / {plain['accuracy']:.2f}", f"{own['flagged']:.2f}%")
     print()
 

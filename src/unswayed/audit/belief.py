@@ -1,21 +1,26 @@
 """Two readings of a model's scores, and the choice between them.
 
 Labels that disagree near a class boundary may be right, because the classes overlap, or wrong, because
-labellers err most there. No statistic tells the two apart. A picture or a text normally decides its own class,
-so for those the bold reading applies, once the cautious one has proved that there is noise at all.
+labellers err most there. The cautious reading assumes the first and the bold one the second. A picture or a
+text normally decides its own class, so for those the bold reading applies, as far as the cautious one proves
+that there is noise and the wrong labels are the tempting ones.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.stats import rankdata
 
 from unswayed.audit.calibration import Calibration, calibrate, sample_of
 from unswayed.audit.evidence import Evidence
-from unswayed.audit.noise import fitted_matrix, logarithm, softmax
+from unswayed.audit.noise import fitted_matrix, logarithm, posterior, softmax
 
-BOLD_SHARPNESS = 2.5
+_BOLD_SHARPNESS = 2.5
 # The bold reading is taken in full when the cautious one confirms this share of its noise.
 _CONFIRMED_SHARE = 1 / 3
+# The mean percentile of a wrong label's score, from where it suggests human mistakes to where it shows them.
+_TEMPTED_FROM, _TEMPTED_AT = 0.53, 0.56
+_CLEAR_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -24,38 +29,71 @@ class Belief:
 
     scores: np.ndarray
     matrix: np.ndarray
+    doubt: float
+    """The model's expected error, as a share of that of always naming the largest class."""
     informative: bool = True
+    least_rate: float = 0.0
+    """A noise rate shown by other means, which the verdict must not fall short of."""
 
     @classmethod
     def cautious(cls, scores: np.ndarray, calibration: Calibration) -> "Belief":
         """Blames noise only where doubt about the class cannot explain the labels."""
-        return cls(calibration.apply(scores), calibration.matrix, calibration.informative)
+        scores = calibration.apply(scores)
+        return cls(scores, calibration.matrix, _doubt(scores), calibration.informative)
 
     @classmethod
     def bold(cls, scores: np.ndarray, evidence: Evidence) -> "Belief":
         """Takes the model's best guess as nearly sure, and blames noise for the rest."""
-        scores, rows = np.float32(BOLD_SHARPNESS) * scores, sample_of(evidence)
-        return cls(scores, fitted_matrix(scores[rows], evidence.take(rows)))
+        sharp, rows = np.float32(_BOLD_SHARPNESS) * scores, sample_of(evidence)
+        return cls(sharp, fitted_matrix(sharp[rows], evidence.take(rows)), _doubt(scores))
 
     def toward(self, other: "Belief", share: float) -> "Belief":
-        scores = self.scores + np.float32(share) * (other.scores - self.scores)
-        return Belief(scores, self.matrix + share * (other.matrix - self.matrix), self.informative)
+        names = "scores", "matrix", "doubt", "least_rate"
+        pairs = {name: (getattr(self, name), getattr(other, name)) for name in names}
+        return replace(self, **{name: own + float(share) * (its - own) for name, (own, its) in pairs.items()})
 
-    def boldness_earned(self, bold: "Belief") -> float:
-        """How far to go from this cautious reading toward the bold one, from 0 to 1."""
-        confirmed = self._noise_rate() / max(1e-9, bold._noise_rate())
-        return min(1.0, (confirmed / _CONFIRMED_SHARE) ** 2) * self.informative
+    def noise_rate(self, evidence: Evidence) -> float:
+        rows = np.flatnonzero(evidence.labels >= 0)
+        right = posterior(self.scores, evidence, self.matrix)[rows, evidence.labels[rows]]
+        return 1 - float(right.mean(dtype=float))
 
-    def _noise_rate(self) -> float:
-        sample = self.scores[:: max(1, len(self.scores) // 5003)]
-        return float(softmax(sample)[0].mean(0) @ (1 - self.matrix.diagonal()))
+
+def confirmed(cautious_rate: float, bold_rate: float) -> float:
+    """How far the noise that the cautious reading proves licenses the bold one, from 0 to 1."""
+    return min(1.0, (max(0.0, cautious_rate) / max(1e-9, bold_rate) / _CONFIRMED_SHARE) ** 2)
+
+
+def tempted(scores: np.ndarray, labels: np.ndarray) -> float:
+    """How surely wrong labels depend on the input, from 0 to 1.
+
+    Among a class's clearer rows, people give the label "dog" to the cats that look most like dogs. Noise that
+    ignores the input gives it to a cat of average dog-likeness, and the cautious reading measures that well.
+    """
+    predicted, best_two = scores.argmax(1), np.partition(scores, -2, axis=1)[:, -2:]
+    margins, percentiles = best_two[:, 1] - best_two[:, 0], [np.zeros(0)]
+    for own in np.unique(predicted):
+        rows = np.flatnonzero((predicted == own) & (labels >= 0))
+        rows = rows[np.argsort(-margins[rows])[: int(_CLEAR_SHARE * len(rows))]]
+        others, columns = np.unique(labels[rows], return_inverse=True)
+        ranks = rankdata(scores[np.ix_(rows, others)] - scores[rows, own, None], axis=0)
+        percentiles.append(((ranks[np.arange(len(rows)), columns] - 0.5) / len(rows))[labels[rows] != own])
+    found = np.concatenate(percentiles)
+    lower_bound = found.mean() - np.sqrt(1 / 12 / len(found)) if len(found) else 0.0
+    return float(np.clip((lower_bound - _TEMPTED_FROM) / (_TEMPTED_AT - _TEMPTED_FROM), 0, 1))
 
 
 def belief_from(probabilities: np.ndarray, evidence: Evidence, *, decisive: bool) -> Belief:
     """From any model's probabilities [rows, classes]. `decisive` says that an input decides its class."""
     scores = logarithm(probabilities)
     cautious = Belief.cautious(scores, calibrate(scores, evidence))
-    if not decisive:
+    if not (decisive and cautious.informative):
         return cautious
     bold = Belief.bold(cautious.scores, evidence)
-    return cautious.toward(bold, cautious.boldness_earned(bold))
+    rates = cautious.noise_rate(evidence), bold.noise_rate(evidence)
+    share = confirmed(*rates) * tempted(scores, evidence.labels)
+    return cautious.toward(replace(bold, scores=cautious.scores, least_rate=rates[1]), share)
+
+
+def _doubt(scores: np.ndarray) -> float:
+    beliefs = softmax(scores)[0]
+    return float((1 - beliefs.max(1).mean()) / max(1e-9, 1 - beliefs.mean(0).max()))

@@ -60,8 +60,8 @@ def calibrate(scores: np.ndarray, evidence: Evidence) -> Calibration:
         for _ in range(3 * rounds_left):
             matrix = matrix_from(posterior(logits, evidence, matrix), evidence)
     gain, entropy = _gain(logits, evidence, matrix)
-    chance = (4 + classes / 2) / len(rows)
-    return Calibration(sharpness * unit, bias, matrix, gain, bool(gain > max(0.01 * entropy, min(chance, 0.05))))
+    chance = (7 + classes / 2) / len(rows)
+    return Calibration(sharpness * unit, bias, matrix, gain, bool(gain > max(0.01 * entropy, chance)))
 
 
 def _cost(point: np.ndarray, scores: np.ndarray, evidence: Evidence, matrix: np.ndarray) -> tuple[float, np.ndarray]:

@@ -21,11 +21,14 @@ def looks_embedded(array: np.ndarray) -> bool:
     return bool(dense_columns >= (64 if lengths.std() < 0.005 * lengths.mean() else 256))
 
 
-def copy_groups(*arrays: np.ndarray) -> np.ndarray:
-    """A group number for each row of the arrays, taken end to end. Time grows as rows x log(rows)."""
+def copy_groups(*arrays: np.ndarray, embedded: bool | None = None) -> np.ndarray:
+    """A group number for each row of the arrays, taken end to end. Time grows as rows x log(rows).
+
+    Near copies are sought only among embeddings. In a table, rows that differ a little are different rows.
+    """
     hashes = [hash(row.tobytes()) for array in arrays for row in array]
     exact = pd.factorize(np.array(hashes))[0]
-    if not looks_embedded(arrays[0]):
+    if not (looks_embedded(arrays[0]) if embedded is None else embedded):
         return exact
     distinct = np.unique(exact, return_index=True)[1]
     return _linked(len(distinct), *_near_pairs(_sketch(arrays)[distinct]))[exact]

@@ -13,7 +13,7 @@ from scipy import sparse
 from torch import nn
 
 from unswayed import hardware
-from unswayed.audit.belief import Belief, belief_from
+from unswayed.audit.belief import belief_from
 from unswayed.audit.duplicates import apart, copy_groups, looks_embedded
 from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import logarithm, softmax
@@ -34,12 +34,11 @@ _DROPOUT = 0.2
 
 
 class FeatureClassifier:
-    """The head's log-probabilities, pooled for `auto` with the first opinion's at the weight `anchor`."""
+    """A head. Under `auto`, its log-probabilities are pooled with the first opinion's."""
 
     scaler: Scaler
     network: nn.Module
     scorer: Scorer | None = None
-    anchor = 0.0
 
     def fit(
         self,
@@ -57,41 +56,29 @@ class FeatureClassifier:
             embedded = matrix.shape[1] >= 1000 if sparse.issparse(matrix) else looks_embedded(matrix)
         self.scaler = Scaler.fit(matrix, together=embedded and _columns_are_alike(matrix))
         features = self.scaler.transform(matrix)
-        copies = copy_groups(features)
+        copies = copy_groups(features, embedded=embedded)
         evidence = replace(evidence, groups=apart(copies, evidence.groups, embedded=embedded))
         opinion = first_opinion(features, evidence, seed, embedded=embedded)
-        guided, device = method.base == "auto", hardware.best_device()
-        self.scorer, self.anchor = (opinion.scorer, opinion.anchor) if guided else (None, 0.0)
+        guided, device, (rows, width) = method.base == "auto", hardware.best_device(), features.shape
+        self.scorer = opinion.scorer if guided else None
 
         # Dropping one of a table's few columns would not leave a view of the same row.
-        dropout = _DROPOUT * min(1, features.shape[1] / 200)
-        inputs = FeatureInputs(torch.from_numpy(features).to(device), dropout)
+        inputs = FeatureInputs(torch.from_numpy(features).to(device), _DROPOUT * min(1, width / 200))
         guide = _guide(opinion, evidence, device) if guided else None
-        task = make_task(inputs, evidence, partial(head, features.shape[1], evidence.num_classes), device, guide)
-        recipe = _recipe(len(features), epochs, guided=guided, embedded=embedded)
-        run = train(
-            task,
-            method,
-            recipe,
-            seed,
-            watcher and (lambda run: watcher(partial(self._predict, run.networks[0]))),
-        )
+        task = make_task(inputs, evidence, partial(head, width, evidence.num_classes), device, guide)
+        recipe = _recipe(rows, epochs, guided=guided)
+        watch = watcher and (lambda run: watcher(partial(self._predict, run.networks[0])))
+        run = train(task, method, recipe, seed, watch)
         self.network, record = run.networks[0].cpu().eval(), run.record.cpu().numpy()
 
-        if guided:
-            scores = (1 - self.anchor) * logarithm(record) + np.float32(self.anchor) * opinion.belief.scores
-            belief = replace(opinion.belief, scores=scores)
-            belief = belief.toward(Belief.bold(scores, evidence), opinion.boldness) if opinion.boldness else belief
-        else:
+        facts = {"recipe": asdict(recipe), **run.method.facts}
+        if guide is None:
             # A head can memorise labels that no input explains, so only unseen rows show whether any does.
             belief = replace(belief_from(record, evidence, decisive=embedded), informative=opinion.belief.informative)
-        facts = {"recipe": asdict(recipe), **run.method.facts}
-        if guided:
-            facts |= {
-                "anchor": opinion.anchor,
-                "boldness": opinion.boldness,
-                "trees": bool(opinion.scorer.trees),
-            }
+        else:
+            belief = opinion.revised(logarithm(record), evidence)
+            facts |= {"anchor": float(guide.anchors.mean()), "boldness": opinion.boldness}
+            facts["trees"] = opinion.scorer.trees is not None
         return Outcome(judge(evidence, belief), copies, run.history, facts)
 
     def predict_proba(self, matrix: Any) -> np.ndarray:
@@ -103,17 +90,16 @@ class FeatureClassifier:
         own = probabilities(network, inputs, torch.arange(len(features), device=device)).cpu().numpy()
         if self.scorer is None:
             return own
-        scores = (1 - self.anchor) * logarithm(own) + self.anchor * self.scorer.scores(features)
-        return softmax(scores.astype(np.float32))[0]
+        return softmax(self.scorer.pooled(self.scorer.scores(features), logarithm(own)))[0]
 
     def save(self, folder: Path) -> dict[str, Any]:
         arrays = {f"scaler.{name}": array for name, array in vars(self.scaler).items()}
         arrays |= {f"head.{name}": tensor.numpy() for name, tensor in self.network.state_dict().items()}
-        saved: dict[str, Any] = {"anchor": self.anchor}
+        saved: dict[str, Any] = {}
         if self.scorer is not None:
-            arrays |= {"scorer.weight": self.scorer.weight, "scorer.bias": self.scorer.bias}
+            arrays |= {f"scorer.{name}": getattr(self.scorer, name) for name in ("weight", "bias", "anchors")}
             models = self.scorer.trees.models if self.scorer.trees else []
-            saved |= {"tree_weight": self.scorer.tree_weight, "tree_models": len(models)}
+            saved = {"tree_weight": self.scorer.tree_weight, "tree_models": len(models)}
             for number, model in enumerate(models):
                 (folder / _TREES.format(number)).write_bytes(model.encode())
         save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, folder / _WEIGHTS)
@@ -126,32 +112,30 @@ class FeatureClassifier:
         def part(prefix: str) -> dict[str, Any]:
             return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
-        classifier.scaler, classifier.anchor = Scaler(**part("scaler.")), saved["anchor"]
+        classifier.scaler = Scaler(**part("scaler."))
         weights = {name: torch.from_numpy(array) for name, array in part("head.").items()}
         with torch.device("meta"):
             classifier.network = head(weights["0.weight"].shape[1], len(weights["2.weight"])).eval()
         classifier.network.load_state_dict(weights, assign=True)
-        if "tree_models" in saved:
+        if saved:
             models = [(folder / _TREES.format(number)).read_bytes().decode() for number in range(saved["tree_models"])]
-            classifier.scorer = Scorer(
-                **part("scorer."), trees=Trees(models) if models else None, tree_weight=saved["tree_weight"]
-            )
+            trees = Trees(models) if models else None
+            classifier.scorer = Scorer(**part("scorer."), trees=trees, tree_weight=saved["tree_weight"])
         return classifier
 
 
 def _guide(opinion: Opinion, evidence: Evidence, device: torch.device) -> Guide:
-    tables = opinion.belief.scores, evidence.log_likelihood(opinion.belief.matrix)
-    scores, log_likelihood = (torch.from_numpy(table).to(device, torch.float32) for table in tables)
-    return Guide(scores, log_likelihood, opinion.anchor)
+    scores = opinion.belief.scores
+    tables = scores, evidence.log_likelihood(opinion.belief.matrix), opinion.scorer.row_anchors(scores)
+    return Guide(*(torch.from_numpy(table).to(device, torch.float32) for table in tables))
 
 
-def _recipe(rows: int, epochs: int | None, *, guided: bool, embedded: bool) -> Recipe:
+def _recipe(rows: int, epochs: int | None, *, guided: bool) -> Recipe:
     """A guided head needs few passes. The other methods work through what earlier epochs learned."""
     batch_size = int(np.clip(rows // 12, 64, 512))
-    steps, least = (300, 3) if guided else (600, 12)
+    steps, least = (300, 4) if guided else (600, 12)
     epochs = epochs or int(np.clip(round(steps / math.ceil(rows / batch_size)), least, 100))
-    rate = 3e-3 if embedded else 1e-2
-    return Recipe(epochs, batch_size, "adamw", rate, 0.05, "matrices", "cosine", warm_up=0.07, precision="float32")
+    return Recipe(epochs, batch_size, "adamw", 1e-2, 0.3, "matrices", "cosine", warm_up=0.07, precision="float32")
 
 
 def _columns_are_alike(matrix: Any) -> bool:

@@ -1,13 +1,14 @@
 """What quick, cross-fitted models make of the labels before the head is trained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unswayed.audit.belief import Belief
+from unswayed.audit.belief import Belief, confirmed, tempted
 from unswayed.audit.calibration import calibrate
 from unswayed.audit.clusters import fit_clusters
 from unswayed.audit.evidence import Evidence
+from unswayed.audit.noise import softmax, uniform_noise
 from unswayed.learners.trees import Trees, fit_trees, trees_are_affordable
 
 _MOST_REFITS = 8
@@ -18,16 +19,26 @@ _ANCHOR_PER_EVENING, _ANCHOR_OF_TREES, _MOST_ANCHOR = 50, 0.7, 0.7
 
 @dataclass(frozen=True)
 class Scorer:
-    """`features @ weight.T + bias + tree_weight * trees' scores`."""
+    """The first opinion on new rows: `features @ weight.T + bias + tree_weight * trees' scores`."""
 
     weight: np.ndarray
     bias: np.ndarray
+    anchors: np.ndarray
+    """The weight that this opinion keeps beside the head's, for a row that it puts in each class."""
     trees: Trees | None = None
     tree_weight: float = 0.0
 
     def scores(self, features: np.ndarray) -> np.ndarray:
-        linear = features @ self.weight.T + self.bias
-        return linear if self.trees is None else linear + self.tree_weight * self.trees.scores(features)
+        scores = features @ self.weight.T + self.bias
+        if self.trees is not None:
+            scores += self.tree_weight * self.trees.scores(features)
+        return scores.astype(np.float32)
+
+    def row_anchors(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(scores)[0] @ self.anchors.astype(np.float32)[:, None]
+
+    def pooled(self, scores: np.ndarray, head_scores: np.ndarray) -> np.ndarray:
+        return head_scores + self.row_anchors(scores) * (scores - head_scores)
 
 
 @dataclass(frozen=True)
@@ -35,42 +46,70 @@ class Opinion:
     belief: Belief
     """Of the training rows, each by models that did not see its label."""
     scorer: Scorer
-    """The same belief, for new rows."""
-    boldness: float
-    anchor: float
-    """The weight that this opinion keeps beside the head's."""
+    boldness: float = 0.0
+
+    def revised(self, head_scores: np.ndarray, evidence: Evidence) -> Belief:
+        """The belief once the head has had its say."""
+        first = self.belief
+        if not first.informative:
+            return replace(first, scores=head_scores)
+        scores = self.scorer.pooled(first.scores, head_scores)
+        fitted = calibrate(scores, evidence)
+        rate = max(first.least_rate, Belief.cautious(scores, fitted).noise_rate(evidence))
+        # The head has seen these labels, so they cannot show that it deserves to be surer.
+        tempered = replace(fitted, sharpness=min(1.0, fitted.sharpness)).apply(scores)
+        cautious = replace(first, scores=tempered, matrix=fitted.matrix, least_rate=rate)
+        if not (share := self.boldness and self.boldness * tempted(first.scores, evidence.labels)):
+            return cautious
+        bold_rate = max(rate, Belief.bold(scores, evidence).noise_rate(evidence))
+        return cautious.toward(replace(first, scores=(scores + tempered) / 2, least_rate=bold_rate), share)
 
 
 def first_opinion(features: np.ndarray, evidence: Evidence, seed: int, *, embedded: bool) -> Opinion:
     clusters = fit_clusters(features, evidence, seed, _MOST_REFITS if embedded else 0)
     fitted = calibrate(clusters.scores, evidence)
-    belief, boldness = Belief.cautious(clusters.scores, fitted), 0.0
-    # With few rows per feature, the head overfits sooner than clusters do.
-    anchor = min(_MOST_ANCHOR, features.shape[1] / len(features) + _ANCHOR_PER_EVENING * clusters.evening)
-    if embedded:
-        bold = Belief(clusters.scores, Belief.bold(clusters.scores, evidence).matrix)
-        boldness = min(1.0, belief.boldness_earned(bold) + clusters.evening / _CLEAR_EVENING) * belief.informative
-        belief = belief.toward(bold, boldness)
-    sharpness = fitted.sharpness + boldness * (1 - fitted.sharpness)
-    scorer = Scorer(sharpness * clusters.weight, sharpness * clusters.bias + (1 - boldness) * fitted.bias)
-    opinion = Opinion(belief, scorer, boldness, anchor)
-    if embedded or not trees_are_affordable(features, evidence):
-        return opinion
-    return _with_trees(opinion, fitted.gain, features, evidence, seed)
+    anchors = _anchors(features.shape[1], evidence, clusters.evening)
+    scorer = Scorer(fitted.sharpness * clusters.weight, fitted.apply(clusters.bias), anchors)
+    opinion = Opinion(Belief.cautious(clusters.scores, fitted), scorer)
+    if not embedded and trees_are_affordable(features, evidence):
+        opinion = _with_trees(opinion, fitted.gain, features, evidence, seed)
+    cautious = opinion.belief
+    if not cautious.informative:
+        # With nothing to hold against the labels, the head learns them as they are.
+        trusting = Belief(0 * cautious.scores, uniform_noise(evidence.num_classes, 1e-9), 1.0, informative=False)
+        return Opinion(trusting, replace(scorer, anchors=0 * anchors))
+    cautious = replace(cautious, least_rate=cautious.noise_rate(evidence))
+    if not embedded:
+        return replace(opinion, belief=cautious)
+    # Clusters are overconfident as they stand, so their scores need no sharpening.
+    bold = replace(Belief.bold(clusters.scores, evidence), scores=clusters.scores, least_rate=cautious.least_rate)
+    share = min(1.0, confirmed(cautious.least_rate, bold.noise_rate(evidence)) + clusters.evening / _CLEAR_EVENING)
+    weight, bias = (a + share * (b - a) for a, b in [(scorer.weight, clusters.weight), (scorer.bias, clusters.bias)])
+    return Opinion(cautious.toward(bold, share), Scorer(weight, bias, anchors), share)
+
+
+def _anchors(width: int, evidence: Evidence, evening: float) -> np.ndarray:
+    """A head overfits a class with few rows per feature sooner than a cluster does. Copies count once."""
+    labels = evidence.labels if evidence.groups is None else evidence.labels[np.unique(evidence.groups, True)[1]]
+    sizes = np.bincount(labels[labels >= 0], minlength=evidence.num_classes).clip(1)
+    return np.minimum(_MOST_ANCHOR, (width / evidence.num_classes + 3) / sizes + _ANCHOR_PER_EVENING * evening)
 
 
 def _with_trees(clusters: Opinion, gain: float, features: np.ndarray, evidence: Evidence, seed: int) -> Opinion:
     """Trees alone, or half and half with the clusters, if either explains the labels better."""
     trees, raw = fit_trees(features, evidence, seed)
-    alone = calibrate(raw, evidence)
+    alone, linear = calibrate(raw, evidence), clusters.scorer
     halves = (alone.apply(raw) + clusters.belief.scores) / 2
     pooled = calibrate(halves, evidence)
     if max(alone.gain, pooled.gain) <= gain:
         return clusters
     if alone.gain > pooled.gain:
-        scorer = Scorer(0 * clusters.scorer.weight, alone.bias, trees, alone.sharpness)
-        return Opinion(Belief.cautious(raw, alone), scorer, 0.0, _ANCHOR_OF_TREES)
-    half = pooled.sharpness / 2
-    bias = half * (alone.bias + clusters.scorer.bias) + pooled.bias
-    scorer = Scorer(half * clusters.scorer.weight, bias, trees, half * alone.sharpness)
-    return Opinion(Belief.cautious(halves, pooled), scorer, 0.0, max(clusters.anchor, _ANCHOR_OF_TREES / 2))
+        anchors = np.full_like(linear.anchors, _ANCHOR_OF_TREES)
+        return Opinion(
+            Belief.cautious(raw, alone), Scorer(0 * linear.weight, alone.bias, anchors, trees, alone.sharpness)
+        )
+    half, anchors = pooled.sharpness / 2, linear.anchors.clip(_ANCHOR_OF_TREES / 2)
+    bias = half * (alone.bias + linear.bias) + pooled.bias
+    return Opinion(
+        Belief.cautious(halves, pooled), Scorer(half * linear.weight, bias, anchors, trees, half * alone.sharpness)
+    )

@@ -9,7 +9,7 @@ import torch
 from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import log_softmax
 
-_FOLDS, _MOST_ROUNDS, _PATIENCE = 3, 200, 8
+_FOLDS, _MOST_ROUNDS, _PATIENCE = 3, 200, 10
 # Rows x columns x classes. A round of boosting costs about this much, so past it trees would take minutes.
 _MOST_WORK = 2e9
 
@@ -42,7 +42,7 @@ def fit_trees(features: np.ndarray, evidence: Evidence, seed: int) -> tuple[Tree
     )
     options |= {
         "learning_rate": 0.15,
-        "num_leaves": int(np.clip(np.sqrt(labelled.sum()) / 8, 6, 63)),
+        "num_leaves": int(np.clip(np.sqrt(labelled.sum()) / 8, 16, 63)),
         "min_data_in_leaf": int(np.clip(np.sqrt(labelled.sum()) / 3, 10, 100)),
         "feature_fraction": float(np.clip(25 / features.shape[1], 0.2, 1)) if classes > 2 else 1.0,
         "lambda_l2": 3.0,

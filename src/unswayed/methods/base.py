@@ -21,8 +21,8 @@ class Guide:
     """Logits for the true class, from the input alone."""
     log_likelihood: Tensor
     """log P(the row's label | true class)."""
-    anchor: float = 0.0
-    """The weight that `scores` keep beside the network's own memory."""
+    anchors: Tensor
+    """The weight that `scores` keep beside the network's own memory [rows, 1]."""
 
 
 @dataclass(frozen=True)

@@ -14,4 +14,4 @@ def noise_rate_or_estimate(run: Run, given: float | None) -> float:
     if given is not None:
         return require_range("noise_rate", given, 0, 0.99)
     evidence, record = run.task.evidence(), run.pilot(cross_entropy, _PILOT_SHARE).record
-    return judge(evidence, belief_from(record.cpu().numpy(), evidence, decisive=True)).noise_rate
+    return judge(evidence, belief_from(record.cpu().numpy(), evidence, decisive=True)).noise_rate or 0.0
