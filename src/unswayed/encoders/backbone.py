@@ -32,7 +32,10 @@ class Backbone:
 
     def settings(self, file: str = "config.json") -> dict[str, Any]:
         path = self.folder / file
-        return json.loads(path.read_bytes()) if path.exists() else {}
+        try:
+            return dict(json.loads(path.read_bytes())) if path.exists() else {}
+        except (ValueError, TypeError) as error:
+            raise InputError(f"The {file} of the encoder '{self.name}' is damaged. Copy it again.") from error
 
     @property
     def modality(self) -> Literal["image", "text"]:
@@ -55,7 +58,8 @@ class Backbone:
             shutil.copyfile(path, copy)
 
     def _files(self) -> list[Path]:
-        return sorted({path for pattern in _FILES for path in self.folder.glob(pattern)})
+        # macOS puts a hidden `._name` beside each file that it copies to another kind of disk.
+        return sorted({path for pattern in _FILES for path in self.folder.glob(pattern) if path.name[0] != "."})
 
 
 def _holds_model(folder: Path) -> bool:

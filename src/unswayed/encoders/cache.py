@@ -23,10 +23,10 @@ class FeatureCache:
 
     def read(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
         """The vectors held for `keys`. A damaged one counts as absent, so it is computed again."""
-        query = f"SELECT key, vector, crc FROM features WHERE key IN ({','.join('?' * len(keys))})"
+        query = f"SELECT key, CAST(vector AS BLOB), crc FROM features WHERE key IN ({','.join('?' * len(keys))})"
         with self._transaction() as database:
             rows = database.execute(query, keys).fetchall()
-        return {key: np.frombuffer(vector, DTYPE) for key, vector, crc in rows if zlib.crc32(vector) == crc}
+        return {key: np.frombuffer(blob, DTYPE) for key, blob, crc in rows if blob and zlib.crc32(blob) == crc}
 
     def write(self, vectors: Mapping[bytes, np.ndarray]) -> None:
         blobs = {key: vector.astype(DTYPE).tobytes() for key, vector in vectors.items()}

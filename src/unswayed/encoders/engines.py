@@ -4,8 +4,10 @@ import logging
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -17,6 +19,7 @@ from unswayed.files import cache_folder, staged
 
 PADDING = -1
 _LEAST_COSINE_TO_FLOAT32 = 0.95
+_TABLE_ROWS_KEPT = 1000
 
 
 class TorchEngine:
@@ -29,7 +32,7 @@ class TorchEngine:
     @cached_property
     def _network(self) -> nn.Module:
         network = self._build().eval().to(self._device, self._dtype)
-        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network.to(memory_format=torch.channels_last)
 
     @torch.inference_mode()
     def run(self, inputs: Sequence[np.ndarray], threads: Executor) -> np.ndarray:
@@ -77,13 +80,13 @@ def choose_engine(
     if device.type == "cpu":
         path = cache_folder("networks") / f"{key}-{_int8_name()}.onnx"
         unsuited = path.with_suffix(".unsuited")
-        if not path.exists() and not unsuited.exists() and not _quantise(build().eval(), probes(), path):
-            unsuited.touch()
         if path.exists():
-            try:
+            with suppress(Exception):  # ONNX Runtime's errors share no base class. A damaged file is made anew.
                 return Int8Engine(path)
-            except Exception:  # ONNX Runtime's errors share no base class. The next run converts anew.
-                path.unlink(missing_ok=True)
+        if not unsuited.exists():
+            if _convert(build, probes, path):
+                return Int8Engine(path)
+            unsuited.touch()
     return TorchEngine(build, device, hardware.fast_dtype(device))
 
 
@@ -91,35 +94,61 @@ def _int8_name() -> str:
     return "int7" if hardware.int8_sums_saturate() else "int8"
 
 
-def _quantise(network: nn.Module, probes: list[np.ndarray], path: Path) -> bool:
-    """Write `network` to `path` with 8-bit linear layers, if that is faster and keeps its outputs."""
-    from onnxruntime.quantization import quantize_dynamic
-
-    def weights_in(kind: type[nn.Linear | nn.Conv2d]) -> int:
-        return sum(layer.weight.numel() for layer in network.modules() if isinstance(layer, kind))
-
-    if weights_in(nn.Linear) < 4 * weights_in(nn.Conv2d):
+def _convert(build: Callable[[], nn.Module], probes: Callable[[], list[np.ndarray]], path: Path) -> bool:
+    """Write the network to `path` with 8-bit linear layers, if that is faster and keeps its outputs."""
+    network, inputs = build().eval(), probes()
+    if _weights_in(network, nn.Linear) < 4 * _weights_in(network, nn.Conv2d):
         return False
-    batches = [torch.from_numpy(probe[None]) for probe in probes]
-    logging.disable(logging.WARNING)
+    batches = [torch.from_numpy(probe[None]) for probe in inputs]
+    silenced = logging.root.manager.disable
+    logging.disable(max(silenced, logging.WARNING))
     try:
         with staged(path) as draft, torch.no_grad(), warnings.catch_warnings(action="ignore"):
-            exact, axes = (
-                draft.with_suffix(".float32"),
-                {"input": {1: "length"}} if probes[0].ndim == 1 else {},
-            )
             expected = torch.cat([network(batch) for batch in batches])
-            # The tracing exporter takes 2 s where the default one takes ten times that.
-            torch.onnx.export(network, (batches[0],), exact, input_names=["input"], dynamic_axes=axes, dynamo=False)
-            narrow = hardware.int8_sums_saturate()
-            quantize_dynamic(exact, draft, ["MatMul"], per_channel=True, reduce_range=narrow)
-            found = torch.from_numpy(np.stack(list(map(Int8Engine(draft).run_one, probes))))
+            axes = {"input": {1: "length"}} if inputs[0].ndim == 1 else {}
+            tables = _shorten_tables(network)
+            example = batches[0].clamp(max=_TABLE_ROWS_KEPT - 1) if axes else batches[0]
+            # The tracing exporter takes 2 s where the default one takes ten times that. On failure it prints the
+            # whole graph from C++, and has no switch for that.
+            with patch.object(torch._C, "_jit_onnx_log", create=True):
+                torch.onnx.export(network, (example,), draft, input_names=["input"], dynamic_axes=axes, dynamo=False)
+            del network
+            _quantise(draft, tables)
+            found = torch.from_numpy(np.stack(list(map(Int8Engine(draft).run_one, inputs))))
             if not torch.cosine_similarity(found, expected).mean() >= _LEAST_COSINE_TO_FLOAT32:
                 raise ArithmeticError("8-bit weights change this network's outputs")
-    except OSError:
+    except (OSError, MemoryError):
         raise
     except Exception:  # Any network can be named, and the exporter fails on some in its own ways.
         return False
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(silenced)
     return True
+
+
+def _weights_in(network: nn.Module, kind: type[nn.Linear | nn.Conv2d]) -> int:
+    return sum(layer.weight.numel() for layer in network.modules() if isinstance(layer, kind))
+
+
+def _shorten_tables(network: nn.Module) -> dict[str, np.ndarray]:
+    """Take out long lookup tables, such as a vocabulary's: conversion would copy them often and change nothing."""
+    tables = {}
+    for name, layer in network.named_modules():
+        if isinstance(layer, nn.Embedding) and len(layer.weight) > _TABLE_ROWS_KEPT:
+            tables[f"{name}.weight"] = layer.weight.detach().numpy()
+            layer.weight = nn.Parameter(layer.weight[:_TABLE_ROWS_KEPT].clone())
+    return tables
+
+
+def _quantise(path: Path, tables: dict[str, np.ndarray]) -> None:
+    """Rewrite the ONNX file with 8-bit linear layers, and with `tables` put back whole."""
+    import onnx
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(path, path, ["MatMul"], per_channel=True, reduce_range=hardware.int8_sums_saturate())
+    model = onnx.load(path)
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    for name in list(tables):
+        stored[name].dims[0] = len(tables[name])
+        stored[name].raw_data = tables.pop(name).astype("<f4", copy=False).tobytes()
+    onnx.save(model, path)

@@ -1,6 +1,5 @@
 """Pixels and tokens, for networks that are trained whole."""
 
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,12 +10,10 @@ import torch
 
 from unswayed.data.dataset import Dataset
 from unswayed.data.images import UnreadableImage
-from unswayed.encoders.base import Encoded, texts_of
+from unswayed.encoders.base import Encoded, texts_of, zeros
 from unswayed.encoders.image import square_pixels
 from unswayed.encoders.text import TextEncoder
 from unswayed.progress import track
-
-_MOST_BYTES_IN_MEMORY = 2**30
 
 
 @dataclass(frozen=True)
@@ -27,12 +24,8 @@ class Pixels:
     size: int
 
     def transform(self, dataset: Dataset) -> Encoded:
-        images, shape = dataset.images[self.column], (len(dataset), 3, self.size, self.size)
-        if np.prod(shape) <= _MOST_BYTES_IN_MEMORY:
-            result = Encoded(np.zeros(shape, np.uint8))
-        else:
-            with tempfile.TemporaryFile() as file:
-                result = Encoded(np.memmap(file, np.uint8, "w+", shape=shape))
+        images = dataset.images[self.column]
+        result = Encoded(zeros((len(dataset), 3, self.size, self.size), np.uint8))
 
         def decode(row: int) -> None:
             try:

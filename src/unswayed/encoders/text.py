@@ -1,6 +1,7 @@
 """Pretrained text encoders, from sentence-transformers."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
@@ -51,14 +52,23 @@ class TextEncoder(PretrainedEncoder):
         return self.encode(lambda row: texts[row].encode(errors="replace"), len(texts), "Encoding text")
 
     def network(self) -> nn.Module:
-        model = self._load()
+        try:
+            model = self._load()
+            tokenizer = Tokenizer.from_str(model.tokenizer.backend_tokenizer.to_str())
+            tokenizer.no_padding()
+            tokenizer.enable_truncation(min(model.max_seq_length, 512))
+            network = _SentenceFeatures(model).eval()
+            with torch.no_grad():
+                network(torch.tensor([tokenizer.encode("A trial.").ids]))
+        except MemoryError:
+            raise
+        except Exception as error:  # Each architecture refuses a file in its own way.
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"The encoder '{self.backbone.name}' cannot be loaded ({cause}).") from error
         # Kept on disk, so that later runs need not import transformers.
-        tokenizer = Tokenizer.from_str(model.tokenizer.backend_tokenizer.to_str())
-        tokenizer.no_padding()
-        tokenizer.enable_truncation(min(model.max_seq_length, 512))
         with staged(self._tokenizer_path) as draft:
             tokenizer.save(str(draft))
-        return _SentenceFeatures(model)
+        return network
 
     @property
     def _tokenizer_path(self) -> Path:
@@ -67,8 +77,9 @@ class TextEncoder(PretrainedEncoder):
     @cached_property
     def _tokenizer(self) -> Tokenizer:
         with _LOADING:
-            if not self._tokenizer_path.exists():
-                self.network()
+            with suppress(Exception):  # The library raises no narrower type for a missing or damaged file.
+                return Tokenizer.from_file(str(self._tokenizer_path))
+            self.network()
         return Tokenizer.from_file(str(self._tokenizer_path))
 
     def _load(self) -> Any:
@@ -77,13 +88,9 @@ class TextEncoder(PretrainedEncoder):
 
         logging.disable_progress_bar()
         options = {"use_safetensors": True, "dtype": torch.float32}
-        try:
-            return SentenceTransformer(
-                str(self.backbone.folder), device="cpu", trust_remote_code=False, model_kwargs=options
-            )
-        except Exception as error:  # Each architecture refuses a file in its own way.
-            cause = str(error).partition("\n")[0]
-            raise InputError(f"The encoder '{self.backbone.name}' cannot be loaded ({cause}).") from error
+        return SentenceTransformer(
+            str(self.backbone.folder), device="cpu", trust_remote_code=False, model_kwargs=options
+        )
 
     def probes(self) -> list[np.ndarray]:
         sentence = "The parcel arrived two days late, and nobody answered when we rang to ask why. "
