@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from unswayed.model import Model, most_likely
 from unswayed.progress import say
 from unswayed.settings import Settings
 
-Source = str | os.PathLike | pd.DataFrame
+Source: TypeAlias = str | os.PathLike | pd.DataFrame
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +34,18 @@ class Sources:
     label: str = "label"
     id_column: str | None = None
     kinds: Mapping[str, str] | None = None
-    trusted: str | None = None
-    votes: str | None = None
-    group: str | None = None
+    trusted: annotations.Mark = None
+    votes: annotations.Mark = None
+    group: annotations.Mark = None
+
+    @property
+    def marks(self) -> dict[str, annotations.Mark]:
+        return {"trusted": self.trusted, "votes": self.votes, "group": self.group}
+
+    @property
+    def places(self) -> list[Source | None]:
+        """Every file and folder that is read."""
+        return [self.data, self.test, *filter(annotations.names_file, self.marks.values())]
 
 
 @dataclass(frozen=True)
@@ -74,8 +84,9 @@ class Job:
         if not isinstance(data, pd.DataFrame):
             data, held_out = find_splits(Path(data).expanduser() if data else data)
             test = held_out if test is None else test
-        marks = {"trusted": sources.trusted, "votes": sources.votes, "group": sources.group}
-        dataset, marked = annotations.read_annotated(data, sources.label, sources.kinds, sources.id_column, marks)
+        dataset, marked = annotations.read_annotated(
+            data, sources.label, sources.kinds, sources.id_column, sources.marks
+        )
         classes = Classes.infer(dataset.labels)
         evidence = gather_evidence(classes, dataset.labels, **marked)
         notes = [*dataset.notes, *classes.notes]
@@ -84,8 +95,9 @@ class Job:
         if test is not None:
             tested = read_like(test, dataset.kinds, label=sources.label, usual_id=dataset.id_column)
             test_labels = classes.encode(tested.labels)
+            notes += [f"Test data: {note}" for note in tested.notes]
             if (unseen := test_labels == UNSEEN).any():
-                names = listed(tested.labels[unseen].unique().tolist())
+                names = listed(pd.Series(tested.labels)[unseen].unique().tolist())
                 notes.append(f"{unseen.sum():,} test rows count as errors, since training has no class {names}.")
         for note in notes:
             say(note)

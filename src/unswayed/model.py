@@ -14,11 +14,13 @@ from unswayed import __version__
 from unswayed.data.dataset import Dataset, Kind
 from unswayed.data.labels import Classes
 from unswayed.data.reading import read_like
+from unswayed.data.tables import TABLE_SUFFIXES
 from unswayed.data.writing import write_csv
 from unswayed.encoders.base import Encoded
 from unswayed.errors import InputError
 from unswayed.learners import LEARNERS
 from unswayed.learners.base import Learner
+from unswayed.progress import say
 
 FORMAT = 1
 _DESCRIPTION = "model.json"
@@ -57,7 +59,10 @@ class Model:
         return table
 
     def read(self, data: Any, label: str | None = None) -> Dataset:
-        return read_like(data, self.kinds, label=label, usual_id=self.id_column)
+        dataset = read_like(data, self.kinds, label=label, usual_id=self.id_column)
+        for note in dataset.notes:
+            say(note)
+        return dataset
 
     def probabilities(self, encoded: Encoded) -> np.ndarray:
         probabilities = np.full((len(encoded.array), len(self.classes)), np.nan, np.float32)
@@ -67,7 +72,7 @@ class Model:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
-        description = {
+        description: dict[str, Any] = {
             "format": FORMAT,
             "written_by": f"unswayed {__version__}",
             "kinds": self.kinds,
@@ -77,6 +82,7 @@ class Model:
             "learner": self.learner.save(folder),
         }
         description["sha256"] = {path.name: _digest(path) for path in sorted(folder.iterdir()) if path.is_file()}
+        description["checksum"] = _checksum(description)
         (folder / _DESCRIPTION).write_text(json.dumps(description, indent=1), encoding="utf-8")
 
 
@@ -90,7 +96,9 @@ def load(folder: str | os.PathLike) -> Model:
     try:
         saved = json.loads((folder / _DESCRIPTION).read_bytes())
         if saved["format"] > FORMAT:
-            raise InputError(f"The model in '{folder}' needs a newer unswayed: {saved['written_by']} wrote it.")
+            raise InputError(f"The model in '{folder}' needs a newer unswayed: its format is {saved['format']}.")
+        if saved.pop("checksum") != _checksum(saved):
+            raise ValueError(f"{_DESCRIPTION} has changed")
         for name, digest in saved["sha256"].items():
             if _digest(folder / Path(name).name) != digest:
                 raise ValueError(f"{name} has changed")
@@ -105,19 +113,33 @@ def load(folder: str | os.PathLike) -> Model:
 
 def write_predictions(run: str, data: str, out: Path) -> pd.DataFrame:
     """Write `predict_table` to `out`, which may replace earlier predictions and nothing else."""
+    out = out.expanduser()
+    _check_predictions_file(out, Path(data).expanduser())
+    table = load(run).predict_table(data)
+    if len(skipped := table.attrs["skipped"]) == len(table):
+        raise InputError(f"No image of '{data}' can be read. One example is {skipped[0]}.")
+    _check_predictions_file(out, Path(data).expanduser())
+    write_csv(table, out)
+    return table
+
+
+def _check_predictions_file(out: Path, data: Path) -> None:
     if out.is_file() and out.stat().st_size:
         with out.open("rb") as file:
             is_predictions = file.readline(100).strip() == b"row,id,prediction,confidence"
-        if not is_predictions or (Path(data).exists() and out.samefile(data)):
+        if not is_predictions or (data.exists() and out.samefile(data)):
             raise InputError(f"'{out}' exists and is not a file of earlier predictions. Choose another --out.")
-    table = load(run).predict_table(data)
-    write_csv(table, out)
-    return table
+    if out.is_dir() or out.suffix.lower() in set(TABLE_SUFFIXES) - {".csv", ".txt"}:
+        raise InputError(f"Predictions are written as a CSV file. Name one as --out, not '{out}'.")
 
 
 def most_likely(probabilities: np.ndarray) -> np.ndarray:
     """Class codes, with -1 for a row of NaN."""
     return np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(1))
+
+
+def _checksum(description: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(description).encode()).hexdigest()
 
 
 def _digest(path: Path) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 from unswayed.errors import InputError, unknown_name
@@ -31,8 +32,11 @@ class Settings:
         limits = {"epochs": (1, 100_000), "seed": (0, 2**32 - 1), "image_size": (8, 1024)}
         for name, (low, high) in limits.items():
             value = getattr(self, name)
-            if value is not None and not (low <= value <= high and value == int(value)):
-                raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value}.")
+            if value is None and name != "seed":
+                continue
+            if not (isinstance(value, int | float | Real) and low <= float(value) <= high and float(value) % 1 == 0):
+                raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
+            object.__setattr__(self, name, round(float(value)))
 
     @property
     def backbones(self) -> list[str]:

@@ -1,13 +1,13 @@
 """The main job: files in; a model, a ranked list of labels and a report out."""
 
 import json
+import math
 import os
 import platform
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,10 @@ import pandas as pd
 
 from unswayed import __version__, hardware
 from unswayed.audit.duplicates import conflicting_copies, copies_across
+from unswayed.data.annotations import Mark
 from unswayed.data.writing import write_csv
 from unswayed.errors import InputError
-from unswayed.files import staged
+from unswayed.files import check_apart, check_replaceable, output_folder, staged
 from unswayed.job import Job, Source, Sources
 from unswayed.learners.base import Outcome
 from unswayed.methods import MethodChoice
@@ -27,6 +28,7 @@ from unswayed.report.page import Findings, write_report
 from unswayed.settings import Settings
 
 _RUN_FILES = {"model", "labels.csv", "report.html", "summary.json"}
+_DEFAULT_OUT = "unswayed-run"
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,9 @@ def fit(
     overwrite: bool = False,
     id_column: str | None = None,
     kinds: Mapping[str, str] | None = None,
-    trusted: str | None = None,
-    votes: str | None = None,
-    group: str | None = None,
+    trusted: Mark = None,
+    votes: Mark = None,
+    group: Mark = None,
     **settings: Any,
 ) -> FitResult:
     """Train on a folder of images, a table or a data frame, and write the run to `out`.
@@ -59,21 +61,23 @@ def fit(
     started = time.perf_counter()
     chosen = Settings(**settings)
     method = MethodChoice.parse(chosen.method, chosen.options)
-    folder = unused_folder("unswayed-run") if out is None else Path(out).expanduser()
-    check_apart(folder, data, test)
+    sources = Sources(
+        data=data, test=test, label=label, id_column=id_column, kinds=kinds, trusted=trusted, votes=votes, group=group
+    )
+    folder = output_folder(out, _DEFAULT_OUT)
+    check_apart(folder, *sources.places)
     _check_destination(folder, overwrite)
-    marks = {"trusted": trusted, "votes": votes, "group": group}
-    sources = Sources(data=data, test=test, label=label, id_column=id_column, kinds=kinds, **marks)
     job = Job.prepare(sources, chosen)
     prepared = time.perf_counter()
     outcome = job.model.learner.fit(job.train.encoded.readable_rows(), job.evidence, method, chosen.seed)
     trained = time.perf_counter()
 
     labels = _label_table(job, outcome)
-    summary = _summary(
-        job, outcome, sources, asdict(chosen) | {"method": method.name, "options": method.resolved_options}
-    )
+    resolved = {"method": method.name, "options": method.resolved_options, "backbone": chosen.backbones}
+    summary = _summary(job, outcome, sources, asdict(chosen) | resolved)
     findings = _findings(job, outcome, labels, summary)
+    # Another run may have taken the folder meanwhile. So it is chosen, and below checked, once more.
+    folder = output_folder(out, _DEFAULT_OUT)
     with staged(folder) as draft:
         job.model.save(draft / "model")
         write_csv(labels, draft / "labels.csv")
@@ -84,34 +88,27 @@ def fit(
             "total": time.perf_counter() - started,
         }
         summary["timings"] = {name: round(seconds, 2) for name, seconds in spans.items()}
-        (draft / "summary.json").write_text(json.dumps(summary, indent=1, default=str), encoding="utf-8")
-        # Another run may have taken the folder meanwhile.
+        summary = _as_json(summary)
+        (draft / "summary.json").write_text(json.dumps(summary, indent=1), encoding="utf-8")
         _check_destination(folder, overwrite)
     return FitResult(folder, job.model, labels, summary)
 
 
-def unused_folder(name: str) -> Path:
-    candidates = (Path(name if number == 1 else f"{name}-{number}") for number in count(1))
-    return next(folder for folder in candidates if not folder.exists())
-
-
-def check_apart(folder: Path, *sources: Source | None) -> None:
-    """Writing inside a folder of images would add a class to it, and replacing one would lose it."""
-    for source in sources:
-        if isinstance(source, str | os.PathLike) and os.path.exists(path := Path(source).expanduser()):  # noqa: PTH110
-            inputs, outputs = path.resolve(), folder.resolve()
-            if outputs.is_relative_to(inputs) or inputs.is_relative_to(outputs):
-                raise InputError(f"The output '{folder}' overlaps the input '{source}'. Choose another --out.")
+def _as_json(value: Any) -> Any:
+    """JSON has no NaN or infinity, so those become null."""
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    if hasattr(value, "tolist"):
+        return _as_json(value.tolist())
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)
 
 
 def _check_destination(folder: Path, overwrite: bool) -> None:
-    resolved = folder.resolve()
-    nearest = next(path for path in (resolved, *resolved.parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest if nearest != resolved else nearest.parent, os.W_OK):
-        raise InputError(f"A folder cannot be written at '{folder}'. Choose another --out.")
-    if resolved == Path.cwd():
-        raise InputError("A run needs a folder of its own, not the current one. Choose another --out.")
-    held = {path.name for path in folder.iterdir()} - {".DS_Store"} if folder.exists() else set()
+    held = check_replaceable(folder)
     if held - _RUN_FILES or (held and not (folder / "model" / "model.json").exists()):
         raise InputError(f"'{folder}' holds files that are not a run's. Choose a new or empty folder as --out.")
     if held and not overwrite:
@@ -127,7 +124,7 @@ def _label_table(job: Job, outcome: Outcome) -> pd.DataFrame:
         return full
 
     p_wrong = spread(verdict.p_wrong, np.nan)
-    columns = {
+    columns: dict[str, Any] = {
         "row": np.arange(len(dataset)),
         "id": dataset.ids,
         "given": job.model.classes.decode(job.train.labels),
@@ -140,7 +137,7 @@ def _label_table(job: Job, outcome: Outcome) -> pd.DataFrame:
 
 def _summary(job: Job, outcome: Outcome, sources: Sources, settings: dict[str, Any]) -> dict[str, Any]:
     train, test, verdict = job.train, job.test, outcome.verdict
-    summary = {
+    summary: dict[str, Any] = {
         "data": "data frame" if isinstance(sources.data, pd.DataFrame) else str(sources.data),
         "rows": len(train.dataset),
         "unlabelled_rows": int((train.labels < 0).sum()),
@@ -154,13 +151,14 @@ def _summary(job: Job, outcome: Outcome, sources: Sources, settings: dict[str, A
     if test is not None:
         summary["test_accuracy"] = test.accuracy(job.model.probabilities(test.encoded))
         summary |= {"test_rows": len(test.dataset), "test_skipped": test.skipped()}
+    columns = {"label": sources.label, "id_column": train.dataset.id_column}
     libraries = {name: version(name) for name in ("torch", "numpy", "scikit-learn", "onnxruntime")}
     return summary | {
         "skipped": train.skipped(),
         "notes": job.notes,
         "columns": train.dataset.kinds,
         "ignored_columns": train.dataset.ignored,
-        "settings": settings | {"label": sources.label, "epochs": len(outcome.history)},
+        "settings": settings | {"epochs": len(outcome.history)} | columns | sources.marks,
         "device": str(hardware.best_device()),
         "encoders": job.model.learner.encoding.describe(),
         "newly_encoded": train.encoded.computed + (test.encoded.computed if test else 0),

@@ -1,6 +1,7 @@
 """The `unswayed` command: parsing and printing only. Heavy imports wait until a command runs."""
 
 import os
+import re
 import warnings
 from typing import Any
 
@@ -27,8 +28,11 @@ class _Group(click.Group):
         except BrokenPipeError:
             raise
         except (InputError, OSError) as error:
-            raise click.ClickException(str(error)) from error
-        except MemoryError as error:
+            raise click.ClickException(" ".join(str(error).splitlines())) from error
+        except (MemoryError, RuntimeError) as error:
+            # torch reports a failed allocation as a RuntimeError.
+            if isinstance(error, RuntimeError) and not re.search("out of memory|can't allocate memory", str(error)):
+                raise
             raise click.ClickException("Out of memory. Use fewer rows, or a smaller --image-size.") from error
 
 

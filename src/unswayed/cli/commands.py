@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from unswayed.cli.options import data_and_training_options
-from unswayed.errors import InputError
 
 if TYPE_CHECKING:
     from unswayed.workflow import FitResult
@@ -88,9 +87,9 @@ def compare(data: str, names: str, **options: Any) -> None:
     """
     from unswayed.research import compare
 
-    if not (listed := [name for name in names.split(",") if name.strip()]):
-        raise InputError("Name the methods to compare, as in --methods ce,tcr,auto.")
-    comparison = compare.compare(data, listed, **options)
+    comparison = compare.compare(data, [name for name in names.split(",") if name.strip()], **options)
+    _print_skipped(comparison.skipped, "rows")
+    _print_skipped(comparison.test_skipped, "test rows, counted as errors")
     click.echo(f"{comparison.table}\nWritten to {comparison.out}")
 
 
@@ -102,7 +101,8 @@ def _print_run(run: "FitResult") -> None:
     _print_skipped(summary.get("test_skipped", []), "test rows, counted as errors")
     click.echo(f"\nDone in {duration(summary['timings']['total'])}.")
     if summary["reliability"] != "weak":
-        precision = f"; about {summary['expected_precision']:.0%} of those should be wrong" * bool(summary["flagged"])
+        share = summary["expected_precision"]
+        precision = "" if share is None else f"; about {share:.0%} of those should be wrong"
         click.echo(f"About {summary['estimated_noise_rate']:.1%} of the labels look wrong.")
         click.echo(f"Flagged {summary['flagged']:,} of {summary['rows']:,} rows{precision}.")
     if summary["caution"]:

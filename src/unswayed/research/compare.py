@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from unswayed.audit.duplicates import apart, copy_groups, looks_embedded
 from unswayed.audit.evidence import Evidence
 from unswayed.errors import InputError, unknown_name
-from unswayed.files import staged
+from unswayed.files import check_apart, check_empty, output_folder, staged
 from unswayed.job import Job, Source, Sources
 from unswayed.learners.base import Predictor
 from unswayed.methods import MethodChoice
@@ -18,9 +19,9 @@ from unswayed.research.noise import Noise
 from unswayed.research.plots import write_curves
 from unswayed.research.tables import Result, markdown, write_table
 from unswayed.settings import Settings
-from unswayed.workflow import check_apart, unused_folder
 
 _HELD_OUT_FOLDS = 5
+_DEFAULT_OUT = "unswayed-compare"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Comparison:
     out: Path
     results: list[Result]
     table: str
+    skipped: list[dict[str, Any]]
+    test_skipped: list[dict[str, Any]]
 
 
 def compare(
@@ -43,15 +46,16 @@ def compare(
     """`others` are the arguments of `unswayed.fit`. Each seed draws its own noise, the same for every method."""
     named = {field.name: others.pop(field.name) for field in fields(Sources) if field.name in others}
     sources, settings = Sources(data=data, **named), Settings(**others)
+    if not methods or seeds < 1:
+        raise InputError("Name the methods to compare, as in --methods ce,tcr,auto, and at least one seed.")
     choices, corruption = _choices(methods, options or {}), Noise.parse(noise or "none")
     if corruption.kind == "open-set":
         raise InputError("Open-set noise needs images from outside the data. `unswayed reproduce tcr-table3` has it.")
     if noise and sources.votes:
         raise InputError("Votes would give away the labels that --noise corrupts. Use one or the other.")
-    folder = unused_folder("unswayed-compare") if out is None else Path(out)
-    check_apart(folder, data, sources.test)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"'{folder}' is not empty. Choose a new folder as --out.")
+    folder = output_folder(out, _DEFAULT_OUT)
+    check_apart(folder, *sources.places)
+    check_empty(folder)
     job = Job.prepare(sources, settings)
     inputs, evidence, test_inputs, test_labels, test_count, notes = _split(job, settings.seed)
 
@@ -70,11 +74,14 @@ def compare(
     column, rate = (str(corruption), float(np.mean(rates))) if noise else ("given labels", None)
     results = [Result(name, column, runs, rate) for name, runs in histories.items()]
     title = f"Methods on {Path(data).name if isinstance(data, str | Path) else 'a data frame'}"
+    folder = output_folder(out, _DEFAULT_OUT)
     with staged(folder) as draft:
         draft.mkdir()
         write_table(results, draft / "table", title, notes)
         write_curves(results, draft / "curves.png", title)
-    return Comparison(folder, results, markdown(results, title, notes))
+        check_empty(folder)
+    test_skipped = job.test.skipped() if job.test else []
+    return Comparison(folder, results, markdown(results, title, notes), job.train.skipped(), test_skipped)
 
 
 def _choices(methods: Sequence[str], options: Mapping[str, Any]) -> list[MethodChoice]:
@@ -82,7 +89,7 @@ def _choices(methods: Sequence[str], options: Mapping[str, Any]) -> list[MethodC
     given: dict[str, dict[str, Any]] = {name: {} for name in bare}
     # A setting for one method comes last, so that it wins over one for all.
     for key, value in sorted(options.items(), key=lambda pair: "." in pair[0]):
-        owner, _, option = key.rpartition(".")
+        owner, _, option = key.lower().rpartition(".")
         takers = [
             name
             for name, choice in bare.items()
@@ -101,15 +108,12 @@ def _split(job: Job, seed: int) -> tuple[np.ndarray, Evidence, np.ndarray, np.nd
     inputs, evidence, test = job.train.encoded.readable_rows(), job.evidence, job.test
     if test is not None:
         readable = test.encoded.readable
-        return (
-            inputs,
-            evidence,
-            test.encoded.readable_rows(),
-            test.labels[readable],
-            int(test.scored.sum()),
-            [],
-        )
-    held = (evidence.folds(_HELD_OUT_FOLDS, seed) == 0) & (evidence.labels >= 0)
+        if not readable.any():
+            raise InputError(f"No test image can be read. One example is {test.encoded.failures[0]}.")
+        return inputs, evidence, test.encoded.readable_rows(), test.labels[readable], int(test.scored.sum()), []
+    # A held-out row with a copy in training would reward memorising.
+    groups = apart(copy_groups(inputs), evidence.groups, embedded=inputs.ndim != 2 or looks_embedded(inputs))
+    held = (replace(evidence, groups=groups).folds(_HELD_OUT_FOLDS, seed) == 0) & (evidence.labels >= 0)
     if not 0 < held.sum() < (evidence.labels >= 0).sum():
         raise InputError("There are too few rows or groups to hold some out. Pass --test.")
     note = f"Tested on {held.sum():,} held-out rows with their given labels. If some are wrong, --test is fairer."

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from unswayed.errors import InputError
+from unswayed.files import check_empty, output_folder
 from unswayed.progress import say
 from unswayed.research.noise import Noise
-from unswayed.workflow import FitResult, fit, unused_folder
+from unswayed.workflow import FitResult, fit
 
 _NOISE = "symmetric:0.4"
 _TEST_ROWS = 450
@@ -25,9 +25,8 @@ class Demo:
 
 
 def run_demo(out: Path | None = None) -> Demo:
-    out = out or unused_folder("unswayed-demo")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"'{out}' is not empty. Choose a new folder as --out.")
+    out = output_folder(out, "unswayed-demo")
+    check_empty(out)
     is_wrong = _write_digits(out / "digits")
     say(f"Wrote handwritten digits to {out / 'digits'}, with {np.mean(list(is_wrong.values())):.0%} in a wrong folder.")
     plain = fit(out / "digits", out=out / "plain", train="scratch", method="ce")
