@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from unswayed.data.cells import cell_text
+from unswayed.data.cells import cell_text, spelling_key
 from unswayed.data.dataset import Dataset
 from unswayed.report.previews import preview
 
-_MOST_SUSPECTS, _LEAST_SUSPECTS, _MOST_COPIES, _MOST_LISTED = 200, 24, 24, 12
+_MOST_SUSPECTS, _LEAST_SUSPECTS, _MOST_COPIES, _MOST_LISTED = 200, 24, 24, 8
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,10 @@ def _labelled(dataset: Dataset, row: int) -> dict[str, Any]:
 
 
 def _one_per_label(dataset: Dataset, rows: np.ndarray) -> list[int]:
-    return [] if dataset.labels is None else dataset.labels.iloc[rows].dropna().drop_duplicates().index[:3].tolist()
+    if dataset.labels is None:
+        return []
+    keys = dataset.labels.iloc[rows].map(lambda label: spelling_key(cell_text(label)))
+    return keys.drop_duplicates().index[:3].tolist()
 
 
 def _commonest_mistakes(joint: np.ndarray, names: list[str]) -> list[dict[str, Any]]:
