@@ -63,7 +63,7 @@ def _cifar(folder: Path) -> Case:
 
 
 def cifar10(data: Path, labels: str) -> Case:
-    given = pd.read_csv(data / "cifar10" / "noisy_labels.csv")[labels].to_numpy()
+    given = np.unique(pd.read_csv(data / "cifar10" / "noisy_labels.csv")[labels], return_inverse=True)[1]
     return replace(_cifar(data / "cifar10"), labels=given, injected="sym" in labels)
 
 

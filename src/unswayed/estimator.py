@@ -152,7 +152,7 @@ def rank_labels(
         raise InputError(
             f"The {values.shape[1]} columns of probabilities do not match the labels. Name them with classes=."
         )
-    verdict = judge(evidence, belief_from(steadied(values), evidence, decisive=False))
+    verdict = judge(evidence, belief_from(steadied(values), evidence, seen=False))
     table = _issue_table(known, evidence, verdict, labels.index if isinstance(labels, pd.Series) else None)
     table.attrs = {name: getattr(verdict, name) for name in ("noise_rate", "expected_precision", "reliability")}
     table.attrs["noise_matrix"] = verdict.noise_matrix.tolist()

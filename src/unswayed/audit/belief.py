@@ -1,11 +1,11 @@
 """Two readings of a model's scores, and the choice between them.
 
 Labels that disagree near a class boundary may be right, because the classes overlap, or wrong, because
-labellers err most there. The cautious reading assumes the first and the bold one the second. A picture or a
-text normally decides its own class, so for those the bold reading applies, as far as the cautious one proves
-that there is noise and the wrong labels are the tempting ones.
+labellers err most there. The cautious reading assumes the first and the bold one the second. The bold reading
+applies as far as the cautious one proves that there is noise, and the wrong labels are the tempting ones.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +20,7 @@ _BOLD_SHARPNESS = 2.5
 _CONFIRMED_SHARE = 1 / 3
 # The mean percentile of a wrong label's score, from where it suggests human mistakes to where it shows them.
 _TEMPTED_FROM, _TEMPTED_AT = 0.53, 0.56
-_CLEAR_SHARE = 0.7
+_CLEAR_SHARE, _CLEAREST_SHARE = 0.7, 0.3
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,8 @@ def tempted(scores: np.ndarray, labels: np.ndarray) -> float:
     Among a class's clearer rows, people give the label "dog" to the cats that look most like dogs. Noise that
     ignores the input gives it to a cat of average dog-likeness, and the cautious reading measures that well.
     """
-    predicted, best_two = scores.argmax(1), np.partition(scores, -2, axis=1)[:, -2:]
-    margins, percentiles = best_two[:, 1] - best_two[:, 0], [np.zeros(0)]
-    for own in np.unique(predicted):
-        rows = np.flatnonzero((predicted == own) & (labels >= 0))
-        rows = rows[np.argsort(-margins[rows])[: int(_CLEAR_SHARE * len(rows))]]
+    percentiles = []
+    for own, rows in _clearer_rows(scores, labels, _CLEAR_SHARE):
         others, columns = np.unique(labels[rows], return_inverse=True)
         ranks = rankdata(scores[np.ix_(rows, others)] - scores[rows, own, None], axis=0)
         percentiles.append(((ranks[np.arange(len(rows)), columns] - 0.5) / len(rows))[labels[rows] != own])
@@ -82,16 +79,32 @@ def tempted(scores: np.ndarray, labels: np.ndarray) -> float:
     return float(np.clip((lower_bound - _TEMPTED_FROM) / (_TEMPTED_AT - _TEMPTED_FROM), 0, 1))
 
 
-def belief_from(probabilities: np.ndarray, evidence: Evidence, *, decisive: bool) -> Belief:
-    """From any model's probabilities [rows, classes]. `decisive` says that an input decides its class."""
+def belief_from(probabilities: np.ndarray, evidence: Evidence, *, seen: bool) -> Belief:
+    """From any model's probabilities [rows, classes].
+
+    A model that has `seen` the labels leans toward them, which hides noise of any kind from the cautious reading.
+    """
     scores = logarithm(probabilities)
     cautious = Belief.cautious(scores, calibrate(scores, evidence))
-    if not (decisive and cautious.informative):
+    if not cautious.informative:
         return cautious
     bold = Belief.bold(cautious.scores, evidence)
     rates = cautious.noise_rate(evidence), bold.noise_rate(evidence)
-    share = confirmed(*rates) * tempted(scores, evidence.labels)
+    if seen:
+        clearest = _clearer_rows(scores, evidence.labels, _CLEAREST_SHARE)
+        differs = np.concatenate([evidence.labels[rows] != own for own, rows in clearest])
+        share = confirmed(max(rates[0], differs.sum() / max(1, len(differs))), rates[1])
+    else:
+        share = confirmed(*rates) * tempted(scores, evidence.labels)
     return cautious.toward(replace(bold, scores=cautious.scores, least_rate=rates[1]), share)
+
+
+def _clearer_rows(scores: np.ndarray, labels: np.ndarray, share: float) -> Iterator[tuple[int, np.ndarray]]:
+    """Each predicted class, with those of its labelled rows that lie furthest from any other class."""
+    predicted, best_two = scores.argmax(1), np.partition(scores, -2, axis=1)[:, -2:]
+    for own in np.unique(predicted):
+        rows = np.flatnonzero((predicted == own) & (labels >= 0))
+        yield own, rows[np.argsort(best_two[rows, 0] - best_two[rows, 1])[: int(share * len(rows))]]
 
 
 def _doubt(scores: np.ndarray) -> float:

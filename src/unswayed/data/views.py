@@ -51,11 +51,13 @@ class ImageInputs:
     """uint8 images [rows, 3, height, width]. A view is shifted by up to `shift` pixels and maybe mirrored.
 
     `pixels` is a tensor on the training device, or an array (mapped from disk, if large) read batch by batch.
-    Batches are float32 from 0 to 255.
+    Batches are float32 from 0 to 255. A shift uncovers black, or the edge's colour with `border="replicate"`.
     """
 
-    def __init__(self, pixels: Tensor | np.ndarray, shift: int = 0, mirror: bool = False) -> None:
-        self.pixels, self.shift, self.mirror = pixels, shift, mirror
+    def __init__(
+        self, pixels: Tensor | np.ndarray, shift: int = 0, mirror: bool = False, border: str = "constant"
+    ) -> None:
+        self.pixels, self.shift, self.mirror, self.border = pixels, shift, mirror, border
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -64,7 +66,7 @@ class ImageInputs:
         return self._read(index).float().contiguous(memory_format=torch.channels_last)
 
     def views(self, index: Tensor, count: int) -> list[Tensor]:
-        padded = functional.pad(self._read(index), [self.shift] * 4).permute(0, 2, 3, 1).contiguous()
+        padded = functional.pad(self._read(index), [self.shift] * 4, self.border).permute(0, 2, 3, 1).contiguous()
         return [self._crop(padded) for _ in range(count)]
 
     def _read(self, index: Tensor) -> Tensor:

@@ -13,7 +13,6 @@ from scipy import sparse
 from torch import nn
 
 from unswayed import hardware
-from unswayed.audit.belief import belief_from
 from unswayed.audit.duplicates import apart, copy_groups, looks_embedded
 from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import logarithm, softmax
@@ -73,8 +72,9 @@ class FeatureClassifier:
 
         facts = {"recipe": asdict(recipe), **run.method.facts}
         if guide is None:
-            # A head can memorise labels that no input explains, so only unseen rows show whether any does.
-            belief = replace(belief_from(record, evidence, decisive=embedded), informative=opinion.belief.informative)
+            # The ranking is the method's own. How much noise there is shows only on rows that a model has not seen.
+            rate = opinion.belief.noise_rate(evidence)
+            belief = replace(opinion.belief, scores=logarithm(record), least_rate=rate)
         else:
             belief = opinion.revised(logarithm(record), evidence)
             facts |= {"anchor": float(guide.anchors.mean()), "boldness": opinion.boldness}

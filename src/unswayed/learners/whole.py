@@ -72,7 +72,7 @@ class _WholeNetwork(Learner):
         watch = watcher and (lambda run: watcher(partial(self._predict, run.networks[0])))
         run = train(task, method, recipe, seed, watch)
         self.network = run.networks[0].eval()
-        verdict = judge(evidence, belief_from(run.record.cpu().numpy(), evidence, decisive=True))
+        verdict = judge(evidence, belief_from(run.record.cpu().numpy(), evidence, seen=True))
         return Outcome(verdict, copy_groups(array), run.history, facts | run.method.facts)
 
     def predict_proba(self, array: np.ndarray) -> np.ndarray:
@@ -126,7 +126,7 @@ class ScratchLearner(_WholeNetwork):
 
     def _recipe(self, rows: int) -> Recipe:
         batch_size = 64 if rows < 5000 else 128
-        epochs = self.settings.epochs or min(60, max(15, math.ceil(1200 * batch_size / rows)))
+        epochs = self.settings.epochs or min(60, max(15, math.ceil(800 * batch_size / rows)))
         options: dict[str, Any] = {
             "schedule": "cosine",
             "warm_up": 0.05,
@@ -183,7 +183,9 @@ class _QuickLinear(nn.Linear):
 def _inputs(array: np.ndarray, device: torch.device) -> Inputs:
     if array.dtype == object:
         return TokenInputs(list(array), PADDING)
-    return ImageInputs(array if isinstance(array, np.memmap) else torch.from_numpy(array).to(device))
+    return ImageInputs(
+        array if isinstance(array, np.memmap) else torch.from_numpy(array).to(device), border="replicate"
+    )
 
 
 def _only_column(dataset: Dataset, mode: str, *kinds: str) -> str:

@@ -40,7 +40,7 @@ class WrappedClassifier:
             if len(np.unique(labels[taught])) > 1:
                 model = self._trained(_rows(inputs, taught), labels[taught])
                 probabilities[held] = self._spread(model, _rows(inputs, held))
-        verdict = judge(evidence, belief_from(steadied(probabilities), evidence, decisive=embedded))
+        verdict = judge(evidence, belief_from(steadied(probabilities), evidence, seen=False))
         rows = np.flatnonzero(labels >= 0)
         # A flagged row changes sides only when its label is more likely wrong than right.
         moved = verdict.flagged & (verdict.p_wrong > 0.5)

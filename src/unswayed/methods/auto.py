@@ -15,7 +15,7 @@ from unswayed.methods.base import Batch, Method, Run
 from unswayed.methods.registry import register
 
 # Without a guide, the network first learns from the labels alone, and then judges them at these points.
-_JUDGED_AT = (0.2, 0.4, 0.6)
+_JUDGED_AT = (0.1, 0.2, 0.4, 0.6)
 
 
 @register("auto", includes_psdr=True)
@@ -27,9 +27,11 @@ class Auto(Method):
 
     takes_unlabelled_rows = True
 
-    def __init__(self, run: Run, *, gamma: float = 1.2) -> None:
+    def __init__(self, run: Run, *, gamma: float | None = None) -> None:
         super().__init__(run)
-        self.gamma = require_range("gamma", gamma, 1)
+        # A new network is less sure of itself than a guided head, and needs more squeezing.
+        usual = 1.5 if run.task.guide is None else 1.2
+        self.facts["gamma"] = self.gamma = require_range("gamma", usual if gamma is None else gamma, 1)
         self.memory = SampleTable(len(run.task.labels), run.task.num_classes)
         self.guide, evidence = run.task.guide, run.task.evidence()
         if self.guide is None:
@@ -40,7 +42,7 @@ class Auto(Method):
     def start_epoch(self, epoch: int) -> None:
         super().start_epoch(epoch)
         if self.guide is None and epoch in [max(2, self.epoch_at(share)) for share in _JUDGED_AT]:
-            belief = belief_from(self.run.record.cpu().numpy(), self.run.task.evidence(), decisive=True)
+            belief = belief_from(self.run.record.cpu().numpy(), self.run.task.evidence(), seen=True)
             if belief.informative:
                 self._assume(belief.matrix)
 

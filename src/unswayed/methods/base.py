@@ -71,8 +71,10 @@ class Run(Protocol):
     def predict(self, index: Tensor | None = None) -> Tensor:
         """The first network's probabilities for these rows (or all), in evaluation mode."""
 
-    def pilot(self, method: "MethodFactory", share: float, *, constant_rate: bool = False) -> "Run":
-        """Train fresh networks with another method, for `share` of this run's epochs."""
+    def pilot(
+        self, method: "MethodFactory", share: float, *, constant_rate: bool = False, hidden: Tensor | None = None
+    ) -> "Run":
+        """Train fresh networks with another method, for `share` of this run's epochs, without `hidden` labels."""
 
 
 class Method(nn.Module):

@@ -76,11 +76,14 @@ class Trainer:
         rows = self._all_rows if index is None else index
         return probabilities(self.networks[0], self.task.inputs, rows, self.dtype)
 
-    def pilot(self, method: MethodFactory, share: float, *, constant_rate: bool = False) -> "Trainer":
+    def pilot(
+        self, method: MethodFactory, share: float, *, constant_rate: bool = False, hidden: Tensor | None = None
+    ) -> "Trainer":
         recipe = replace(self.recipe, epochs=max(min(2, self.epochs), round(share * self.epochs)))
         if constant_rate:
             recipe = replace(recipe, schedule="steps", steps=())
-        pilot = Trainer(self.task, method, self.regulariser, recipe)
+        task = self.task if hidden is None else replace(self.task, labels=self.task.labels.masked_fill(hidden, -1))
+        pilot = Trainer(task, method, self.regulariser, recipe)
         pilot.fit("Pilot run")
         return pilot
 
