@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from cases import CLEAN, FURTHER, MAIN, Builders
-from peer import run_peer
+from peer import models, run_cleanlab, run_peer
 from scoring import mean, print_row, run_ours
 
 Figures = dict[str, dict[str, float]]
@@ -34,8 +34,12 @@ def compare(builders: Builders, data: Path, seeds: int, peer: Figures, store: Pa
     for name, build in builders.items():
         case = build(data)
         if not ours:
-            run_ours(case.sample(100), 0)  # Neither side is charged for its imports.
-        if name not in peer:
+            # Neither side is charged for its imports.
+            run_ours(case.sample(300), 0)
+            run_cleanlab(case.sample(300), models(case, 0)[0], 0)
+        if name in peer:
+            peer[name]["seconds"] = run_cleanlab(case, models(case, 0)[0], 0)["seconds"]
+        else:
             peer[name] = run_peer(case, seeds)
             if store:
                 store.write_text(json.dumps(peer, indent=1))
@@ -75,7 +79,9 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parts = ["main", "further", "clean", "votes"]
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--peer-figures", type=Path, help="keep cleanlab's figures here, and reuse those present")
+    parser.add_argument(
+        "--peer-figures", type=Path, help="keep cleanlab's figures here; a later run only times it anew"
+    )
     arguments = parser.parse_args()
     store = arguments.peer_figures
     peer = json.loads(store.read_text()) if store and store.exists() else {}

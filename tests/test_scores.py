@@ -57,6 +57,11 @@ def test_overlapping_classes_with_right_labels_get_few_flags_and_a_caution(kind,
     assert model.reliability_ == "overlap"
 
 
+def test_an_erratic_wrapped_classifier_does_not_take_overlap_for_noise():
+    model = UnswayedClassifier(estimator=RandomForestClassifier(30)).fit(*clusters([500, 500], 2))
+    assert model.label_issues_["flagged"].mean() < 0.03
+
+
 @KINDS
 @pytest.mark.parametrize(("sizes", "gap"), [([1900, 100], 3), ([5000, 10], 6)])
 def test_a_rare_class_is_neither_flagged_nor_erased(kind, sizes, gap):

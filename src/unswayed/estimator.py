@@ -38,6 +38,8 @@ class UnswayedClassifier(ClassifierMixin, BaseEstimator):
     ([true class, given label]), `noise_rate_`, `expected_precision_`, `reliability_` and `classes_`.
     """
 
+    _columns: pd.Index
+
     def __init__(
         self,
         method: str = "auto",

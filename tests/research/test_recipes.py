@@ -11,7 +11,7 @@ SIZES = {
     **{"tcr-table1": 104, "tcr-table2": 25, "tcr-table3": 5, "tcr-table4": 5, "tcr-figure1": 2},
     **{"tcr-figure4": 24, "tcr-figure5": 80, "tcr-figure6": 4, "tcr-figure7": 3, "tcr-figure8": 6},
     **{"psdr-table1": 28, "psdr-table2": 28, "psdr-figure2": 18, "psdr-figure3": 18, "psdr-figure5": 3},
-    **{"cifar10n": 15, "both-papers": 12},
+    **{"cifar10n": 15, "both-papers": 14},
 }
 
 

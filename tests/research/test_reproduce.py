@@ -74,7 +74,7 @@ def test_runs_are_skipped_and_shared_and_the_table_is_labelled(command, tmp_path
     lines = list(csv.DictReader((tmp_path / "out/both-papers.reduced-2-epochs.csv").read_text().splitlines()))
     (line,) = (line for line in lines if line["status"] == "run")
     last = [json.loads(path.read_bytes())["history"][-1]["test_accuracy"] for path in first.parent.iterdir()]
-    assert (len(lines), line["scale"], line["runs"], line["paper"]) == (12, "reduced-2-epochs", "3", "90.50")
+    assert (len(lines), line["scale"], line["runs"], line["paper"]) == (14, "reduced-2-epochs", "3", "90.50")
     assert float(line["last_mean"]) == pytest.approx(100 * np.mean(last), abs=0.01)
     first.write_bytes(content[:50])
     assert "2 of 3 runs" in command("both-papers --only tcr/symmetric-40 --seeds 3 --dry-run")

@@ -24,6 +24,8 @@ def logarithm(probabilities: np.ndarray) -> np.ndarray:
 
 def posterior(scores: np.ndarray, evidence: Evidence, matrix: np.ndarray) -> np.ndarray:
     """P(true class | input, label), from a model's scores for the input alone."""
+    if evidence.trusted is not None:
+        scores = np.where(evidence.trusted[:, None], 0, scores)
     return softmax(scores + evidence.log_likelihood(matrix))[0]
 
 

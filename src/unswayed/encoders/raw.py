@@ -34,10 +34,7 @@ class Pixels:
                 result.failures[row] = f"{images.name(row)}: {error}"
 
         rows = range(len(dataset))
-        with (
-            ThreadPoolExecutor(torch.get_num_threads()) as threads,
-            track("Reading images", len(rows)) as advance,
-        ):
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads, track("Reading images", len(rows)) as advance:
             for start in rows[::512]:
                 advance(len(list(threads.map(decode, rows[start : start + 512]))))
         return result

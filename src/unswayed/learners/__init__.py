@@ -4,8 +4,4 @@ from unswayed.learners.base import Learner
 from unswayed.learners.head import HeadLearner
 from unswayed.learners.whole import FinetuneLearner, ScratchLearner
 
-LEARNERS: dict[str, type[Learner]] = {
-    "head": HeadLearner,
-    "finetune": FinetuneLearner,
-    "scratch": ScratchLearner,
-}
+LEARNERS: dict[str, type[Learner]] = {"head": HeadLearner, "finetune": FinetuneLearner, "scratch": ScratchLearner}

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from unswayed.encoders.base import Encoding
 from unswayed.methods import MethodChoice, Task
 from unswayed.methods.base import Guide
 from unswayed.settings import Settings
+from unswayed.training.trainer import EpochWatcher
 
 Predictor = Callable[[np.ndarray], np.ndarray]
 Watcher = Callable[[Predictor], dict[str, float]]
@@ -43,12 +45,7 @@ class Learner(ABC):
 
     @abstractmethod
     def fit(
-        self,
-        array: np.ndarray,
-        evidence: Evidence,
-        method: MethodChoice,
-        seed: int,
-        watcher: Watcher | None = None,
+        self, array: np.ndarray, evidence: Evidence, method: MethodChoice, seed: int, watcher: Watcher | None = None
     ) -> Outcome:
         """Train afresh on rows that `encoding` made."""
 
@@ -64,12 +61,12 @@ class Learner(ABC):
     def load(cls, saved: dict[str, Any], folder: Path) -> Self: ...
 
 
+def watching(watcher: Watcher | None, predict: Callable[[nn.Module, Any], np.ndarray]) -> EpochWatcher | None:
+    return None if watcher is None else lambda run: watcher(partial(predict, run.networks[0]))
+
+
 def make_task(
-    inputs: Inputs,
-    evidence: Evidence,
-    build: Callable[[], nn.Module],
-    device: torch.device,
-    guide: Guide | None = None,
+    inputs: Inputs, evidence: Evidence, build: Callable[[], nn.Module], device: torch.device, guide: Guide | None = None
 ) -> Task:
     trusted = None if evidence.trusted is None else torch.tensor(evidence.trusted, device=device)
     return Task(inputs, torch.tensor(evidence.labels, device=device), evidence.num_classes, build, trusted, guide)

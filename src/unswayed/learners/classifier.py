@@ -18,7 +18,7 @@ from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import logarithm, softmax
 from unswayed.audit.ranking import judge
 from unswayed.data.views import FeatureInputs
-from unswayed.learners.base import Outcome, Watcher, make_task
+from unswayed.learners.base import Outcome, Watcher, make_task, watching
 from unswayed.learners.first_opinion import Opinion, Scorer, first_opinion
 from unswayed.learners.scaling import Scaler
 from unswayed.learners.trees import Trees
@@ -66,8 +66,7 @@ class FeatureClassifier:
         guide = _guide(opinion, evidence, device) if guided else None
         task = make_task(inputs, evidence, partial(head, width, evidence.num_classes), device, guide)
         recipe = _recipe(rows, epochs, guided=guided)
-        watch = watcher and (lambda run: watcher(partial(self._predict, run.networks[0])))
-        run = train(task, method, recipe, seed, watch)
+        run = train(task, method, recipe, seed, watching(watcher, self._predict))
         self.network, record = run.networks[0].cpu().eval(), run.record.cpu().numpy()
 
         facts = {"recipe": asdict(recipe), **run.method.facts}

@@ -25,14 +25,10 @@ class HeadLearner(Learner):
         return cls(Features.fit(dataset, settings), FeatureClassifier(), settings.epochs)
 
     def fit(
-        self,
-        array: np.ndarray,
-        evidence: Evidence,
-        method: MethodChoice,
-        seed: int,
-        watcher: Watcher | None = None,
+        self, array: np.ndarray, evidence: Evidence, method: MethodChoice, seed: int, watcher: Watcher | None = None
     ) -> Outcome:
-        embedded = bool(self.encoding.pretrained)
+        # A table's columns may be an embedding that the user made, which the classifier can tell.
+        embedded = True if self.encoding.pretrained else None
         return self.classifier.fit(array, evidence, method, seed, self.epochs, embedded=embedded, watcher=watcher)
 
     def predict_proba(self, array: np.ndarray) -> np.ndarray:

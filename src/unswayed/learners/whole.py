@@ -24,7 +24,7 @@ from unswayed.encoders.features import Features, Pretrained, load_pretrained
 from unswayed.encoders.image import ImageEncoder, typical_side
 from unswayed.encoders.raw import Pixels, Tokens
 from unswayed.errors import InputError, unknown_name
-from unswayed.learners.base import Learner, Outcome, Watcher, make_task
+from unswayed.learners.base import Learner, Outcome, Watcher, make_task, watching
 from unswayed.methods import MethodChoice
 from unswayed.models.papers import PAPER_NETWORKS, Normalise
 from unswayed.models.small import small_network
@@ -48,29 +48,16 @@ class _WholeNetwork(Learner):
     def _recipe(self, rows: int) -> Recipe: ...
 
     def fit(
-        self,
-        array: np.ndarray,
-        evidence: Evidence,
-        method: MethodChoice,
-        seed: int,
-        watcher: Watcher | None = None,
+        self, array: np.ndarray, evidence: Evidence, method: MethodChoice, seed: int, watcher: Watcher | None = None
     ) -> Outcome:
-        self.num_classes, device, recipe = (
-            evidence.num_classes,
-            hardware.best_device(),
-            self._recipe(len(array)),
-        )
+        self.num_classes, device, recipe = (evidence.num_classes, hardware.best_device(), self._recipe(len(array)))
         inputs = _inputs(array, device)
         facts: dict[str, Any] = {"recipe": asdict(recipe)}
         if isinstance(inputs, ImageInputs):
-            inputs.shift, inputs.mirror = (
-                max(1, array.shape[2] // 10),
-                mirroring_is_safe(array, evidence.labels),
-            )
+            inputs.shift, inputs.mirror = (max(1, array.shape[2] // 10), mirroring_is_safe(array, evidence.labels))
             facts |= {"shift": inputs.shift, "mirror": inputs.mirror}
         task = make_task(inputs, evidence, partial(self._build, self.num_classes), device)
-        watch = watcher and (lambda run: watcher(partial(self._predict, run.networks[0])))
-        run = train(task, method, recipe, seed, watch)
+        run = train(task, method, recipe, seed, watching(watcher, self._predict))
         self.network = run.networks[0].eval()
         verdict = judge(evidence, belief_from(run.record.cpu().numpy(), evidence, seen=True))
         return Outcome(verdict, copy_groups(array), run.history, facts | run.method.facts)
@@ -103,6 +90,8 @@ class ScratchLearner(_WholeNetwork):
         super().__init__(settings)
         self.encoding, self.size = pixels, pixels.size
         self.architecture = (settings.backbones or ["small"])[0]
+        if len(settings.backbones) > 1:
+            raise InputError("--train scratch trains one network. Keep one --backbone.")
         if self.architecture not in ("small", *PAPER_NETWORKS):
             raise unknown_name("network to train from scratch", self.architecture, ["small", *PAPER_NETWORKS])
 
@@ -127,11 +116,7 @@ class ScratchLearner(_WholeNetwork):
     def _recipe(self, rows: int) -> Recipe:
         batch_size = 64 if rows < 5000 else 128
         epochs = self.settings.epochs or min(60, max(15, math.ceil(800 * batch_size / rows)))
-        options: dict[str, Any] = {
-            "schedule": "cosine",
-            "warm_up": 0.05,
-            "precision": self.settings.precision,
-        }
+        options: dict[str, Any] = {"schedule": "cosine", "warm_up": 0.05, "precision": self.settings.precision}
         return Recipe(epochs, batch_size, "sgd", 0.1, 5e-4, "matrices", **options)
 
 

@@ -10,10 +10,14 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from unswayed.audit.belief import belief_from
+from unswayed.audit.calibration import calibrate
+from unswayed.audit.clusters import fit_clusters
 from unswayed.audit.duplicates import apart, copy_groups, looks_embedded
 from unswayed.audit.evidence import Evidence
+from unswayed.audit.noise import logarithm, softmax
 from unswayed.audit.ranking import Verdict, judge
 from unswayed.errors import InputError
+from unswayed.learners.scaling import Scaler
 
 _FOLDS = 5
 
@@ -31,16 +35,14 @@ class WrappedClassifier:
         self.num_classes, self.seed, labels = evidence.num_classes, seed, evidence.labels
         embedded = isinstance(inputs, np.ndarray) and inputs.dtype.kind == "f" and looks_embedded(inputs)
         evidence = replace(evidence, groups=apart(_copies(inputs), evidence.groups, embedded=embedded))
-        folds, probabilities = (
-            evidence.folds(_FOLDS, seed),
-            np.ones((len(labels), self.num_classes), np.float32),
-        )
+        folds, probabilities = (evidence.folds(_FOLDS, seed), np.ones((len(labels), self.num_classes), np.float32))
         for fold in np.unique(folds):
             taught, held = np.flatnonzero((folds != fold) & (labels >= 0)), np.flatnonzero(folds == fold)
             if len(np.unique(labels[taught])) > 1:
                 model = self._trained(_rows(inputs, taught), labels[taught])
                 probabilities[held] = self._spread(model, _rows(inputs, held))
-        verdict = judge(evidence, belief_from(steadied(probabilities), evidence, seen=False))
+        probabilities = _with_clusters(steadied(probabilities), inputs, evidence, seed)
+        verdict = judge(evidence, belief_from(probabilities, evidence, seen=False))
         rows = np.flatnonzero(labels >= 0)
         # A flagged row changes sides only when its label is more likely wrong than right.
         moved = verdict.flagged & (verdict.p_wrong > 0.5)
@@ -73,6 +75,20 @@ def steadied(probabilities: np.ndarray) -> np.ndarray:
     """Forests and neighbours give exact zeros, which no label could argue with."""
     floor = 0.01 / probabilities.shape[1] if (probabilities == 0).mean() > 0.01 else 1e-12
     return (probabilities + floor) / (probabilities + floor).sum(1, keepdims=True)
+
+
+def _with_clusters(probabilities: np.ndarray, inputs: Any, evidence: Evidence, seed: int) -> np.ndarray:
+    """An erratic classifier's own errors pass for noise. Where clusters explain the labels better, they join in."""
+    numbers = inputs.to_numpy() if isinstance(inputs, pd.DataFrame) else inputs
+    if numbers.ndim != 2 or numbers.dtype.kind not in "fiub":
+        return probabilities
+    features = Scaler.fit(numbers, together=False).transform(numbers)
+    opinions = [logarithm(probabilities), fit_clusters(features, evidence, seed, refits=0).scores]
+    fits = [calibrate(scores, evidence) for scores in opinions]
+    opinions.append((fits[0].apply(opinions[0]) + fits[1].apply(opinions[1])) / 2)
+    fits.append(calibrate(opinions[2], evidence))
+    best = int(np.argmax([fitted.gain for fitted in fits]))
+    return softmax(fits[best].apply(opinions[best]))[0]
 
 
 def _rows(inputs: Any, rows: np.ndarray) -> Any:

@@ -117,12 +117,7 @@ class Noise:
         return matrix
 
     def apply(
-        self,
-        labels: np.ndarray,
-        num_classes: int,
-        seed: int,
-        inputs: Any = None,
-        outside: np.ndarray | None = None,
+        self, labels: np.ndarray, num_classes: int, seed: int, inputs: Any = None, outside: np.ndarray | None = None
     ) -> Corruption:
         """Corrupt a copy of `labels`. Negative labels mark unlabelled rows, which stay as they are.
 

@@ -18,12 +18,7 @@ from unswayed.research.tables import Result, distinct
 Panels = Mapping[str, Callable[[Any], None]]
 """Each panel's title, and the function that draws it on its axes."""
 
-TRACED_ROWS = {
-    "right1": "right label",
-    "right2": "right label",
-    "wrong1": "wrong label",
-    "wrong2": "wrong label",
-}
+TRACED_ROWS = {"right1": "right label", "right2": "right label", "wrong1": "wrong label", "wrong2": "wrong label"}
 """`write_probabilities` reads "NAME_true" and "NAME_given" from each epoch, for these names."""
 
 

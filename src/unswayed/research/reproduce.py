@@ -29,13 +29,7 @@ class Reproduction:
     """Each finished run is one file, named after what decides it. Recipes and processes can share `out`."""
 
     def __init__(
-        self,
-        experiment: Experiment,
-        data: Path | None,
-        out: Path,
-        chosen: Sequence[Cell],
-        *,
-        download: bool = True,
+        self, experiment: Experiment, data: Path | None, out: Path, chosen: Sequence[Cell], *, download: bool = True
     ) -> None:
         self.experiment, self.out, self.chosen = experiment, out, chosen
         self.title = f"{experiment.title} ({experiment.scale} scale)"

@@ -134,10 +134,7 @@ def _parquet(cifar: Cifar, place: Path) -> ImageSet | None:
     if not all(files):
         return None
     columns = pq.read_schema(files[0][0]).names
-    image, label = (
-        "img" if "img" in columns else "image",
-        "fine_label" if "fine_label" in columns else "label",
-    )
+    image, label = ("img" if "img" in columns else "image", "fine_label" if "fine_label" in columns else "label")
     given = [pq.read_table(part, columns=[label])[label].to_numpy() for part in files]
     # Class ids follow the alphabetical order of the names, so names and numbers sort alike.
     names, labels = np.unique(np.concatenate(given), return_inverse=True)

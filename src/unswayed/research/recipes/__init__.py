@@ -97,12 +97,7 @@ def titles() -> dict[str, str]:
 
 
 def load(
-    name: str,
-    scale: str = "full",
-    *,
-    seeds: int | None = None,
-    epochs: int | None = None,
-    rows: int | None = None,
+    name: str, scale: str = "full", *, seeds: int | None = None, epochs: int | None = None, rows: int | None = None
 ) -> Experiment:
     if (name := name.strip().lower()) not in titles():
         raise unknown_name("recipe", name, titles())
