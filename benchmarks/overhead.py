@@ -49,7 +49,7 @@ class TimedTrainer(Trainer):
 
     unspent_seconds = 0.0
 
-    def pilot(self, method: MethodFactory, share: float, *, constant_rate: bool = False) -> Trainer:
+    def pilot(self, method: MethodFactory, share: float, **_: Any) -> Trainer:
         pilot = TimedTrainer(self.task, method, self.regulariser, self.recipe)
         pilot.record = plausible_predictions(self.task.labels)
         return pilot
