@@ -42,5 +42,5 @@ def main() -> None:
     """Train a good classifier on partly wrong labels, and find the wrong ones."""
 
 
-for command in (commands.fit, commands.predict, commands.methods, commands.demo, commands.compare, reproduce):
+for command in (*commands.COMMANDS, reproduce):
     main.add_command(command)

@@ -93,6 +93,9 @@ def compare(data: str, names: str, **options: Any) -> None:
     click.echo(f"{comparison.table}\nWritten to {comparison.out}")
 
 
+COMMANDS = (fit, predict, methods, demo, compare)
+
+
 def _print_run(run: "FitResult") -> None:
     from unswayed.progress import duration
 
