@@ -1,37 +1,22 @@
 """A run's findings as one HTML file."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unswayed.data.cells import cell_text, spelling_key
 from unswayed.data.dataset import Dataset
-from unswayed.report.previews import preview
+from unswayed.report.findings import Findings
+from unswayed.report.previews import Preview, preview
 
 _MOST_SUSPECTS, _LEAST_SUSPECTS, _MOST_COPIES, _MOST_LISTED = 200, 24, 24, 8
 
 
-@dataclass(frozen=True)
-class Findings:
-    summary: dict[str, Any]
-    labels: pd.DataFrame
-    """As in labels.csv."""
-    joint: np.ndarray
-    """The expected number of rows at [true class, given label]."""
-    dataset: Dataset
-    conflicts: list[np.ndarray]
-    """Sets of rows with the same input and different labels."""
-    test: Dataset | None
-    leaks: list[tuple[int, int]]
-    """(training row, test row) with the same input."""
-
-
 def write_report(findings: Findings, path: Path) -> None:
-    summary, dataset, test = findings.summary, findings.dataset, findings.test
+    dataset, test = findings.dataset, findings.test
+    summary = {"data": "", "columns": {}, "notes": [], "skipped": [], "settings": {"method": ""}} | findings.summary
     names = [cell_text(name) for name in summary["classes"]]
     count = min(_MOST_SUSPECTS, max(_LEAST_SUSPECTS, summary["flagged"]))
     suspects = findings.labels.head(count).dropna(subset=["given", "p_wrong"]).to_dict("records")
@@ -39,15 +24,21 @@ def write_report(findings: Findings, path: Path) -> None:
     templates.filters |= {"percent": "{:.0%}".format, "count": "{:,.0f}".format, "cell": cell_text}
     page = templates.get_template("report.html").render(
         summary=summary,
-        suspects=[suspect | {"preview": preview(dataset, suspect["row"])} for suspect in suspects],
+        suspects=[
+            suspect | {"preview": preview(dataset, suspect["row"]) if dataset else Preview(suspect["id"])}
+            for suspect in suspects
+        ],
         mistakes=_commonest_mistakes(findings.joint, names),
         classes=_worst_classes(findings.joint, names),
         conflicts=[
             [_labelled(dataset, row) for row in _one_per_label(dataset, rows)]
             for rows in findings.conflicts[:_MOST_COPIES]
+            if dataset
         ],
         leaks=[
-            (_labelled(dataset, own), _labelled(test, other)) for own, other in findings.leaks[:_MOST_COPIES] if test
+            (_labelled(dataset, own), _labelled(test, other))
+            for own, other in findings.leaks[:_MOST_COPIES]
+            if test and dataset
         ],
     )
     path.write_text(page, encoding="utf-8", errors="replace")
