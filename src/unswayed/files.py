@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -18,12 +18,12 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
-def output_folder(out: str | os.PathLike | None, default: str) -> Path:
+def output_folder(out: str | os.PathLike | None, default: str, taken: Callable[[Path], bool] = os.path.lexists) -> Path:
     """`out`, or else the first of `default`, `default-2`, ... that is not taken."""
     if out is not None:
         return Path(out).expanduser()
     candidates = (Path(default if number == 1 else f"{default}-{number}") for number in count(1))
-    return next(folder for folder in candidates if not os.path.lexists(folder))
+    return next(folder for folder in candidates if not taken(folder))
 
 
 def check_apart(folder: Path, *sources: object) -> None:

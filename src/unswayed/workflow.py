@@ -7,6 +7,7 @@ import platform
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unswayed import __version__, hardware
+from unswayed import __version__, hardware, ranks
 from unswayed.audit.duplicates import conflicting_copies, copies_across
 from unswayed.data.annotations import Mark
 from unswayed.data.writing import write_csv
@@ -22,10 +23,13 @@ from unswayed.errors import InputError
 from unswayed.files import check_apart, check_replaceable, output_folder, staged
 from unswayed.job import Job, Source, Sources
 from unswayed.learners.base import Outcome
-from unswayed.methods import MethodChoice
+from unswayed.methods import METHODS, MethodChoice
 from unswayed.model import Model
+from unswayed.models.registry import NETWORKS
+from unswayed.progress import say
 from unswayed.report.page import Findings, write_report
 from unswayed.settings import Settings
+from unswayed.training.checkpoint import Checkpoint, checkpoint_beside
 
 _RUN_FILES = {"model", "labels.csv", "report.html", "summary.json"}
 _DEFAULT_OUT = "unswayed-run"
@@ -40,6 +44,12 @@ class FitResult:
     summary: dict[str, Any]
 
 
+def _registering_modules() -> list[str]:
+    builders = [*(entry.build for entry in METHODS.values()), *NETWORKS.values()]
+    return [builder.__module__ for builder in builders if hasattr(builder, "__module__")]
+
+
+@ranks.on_devices(_registering_modules)
 def fit(
     data: Source,
     *,
@@ -47,6 +57,7 @@ def fit(
     out: str | os.PathLike | None = None,
     test: Source | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     id_column: str | None = None,
     kinds: Mapping[str, str] | None = None,
     trusted: Mark = None,
@@ -56,7 +67,8 @@ def fit(
 ) -> FitResult:
     """Train on a folder of images, a table or a data frame, and write the run to `out`.
 
-    `settings` are the fields of `Settings`: method, options, train, backbone, epochs, seed, image_size, precision.
+    `settings` are the fields of `Settings`: method, options, train, backbone, epochs, seed, image_size, precision
+    and devices.
     """
     started = time.perf_counter()
     chosen = Settings(**settings)
@@ -64,20 +76,24 @@ def fit(
     sources = Sources(
         data=data, test=test, label=label, id_column=id_column, kinds=kinds, trusted=trusted, votes=votes, group=group
     )
-    folder = output_folder(out, _DEFAULT_OUT)
-    check_apart(folder, *sources.places)
-    _check_destination(folder, overwrite)
+    folder = output_folder(out, _DEFAULT_OUT, partial(_is_taken, resume=resume))
+    if not ranks.rank():
+        check_apart(folder, *sources.places)
+        _check_destination(folder, overwrite)
     job = Job.prepare(sources, chosen)
     prepared = time.perf_counter()
-    outcome = job.model.learner.fit(job.train.encoded.readable_rows(), job.evidence, method, chosen.seed)
+    resolved = {"method": method.name, "options": method.resolved_options, "backbone": chosen.backbones}
+    resolved = asdict(chosen) | resolved | {"devices": ranks.count()}
+    checkpoint = checkpoint_beside(folder)
+    outcome = _train(job, method, resolved, checkpoint, resume=resume, afresh=overwrite and not resume)
     trained = time.perf_counter()
 
     labels = _label_table(job, outcome)
-    resolved = {"method": method.name, "options": method.resolved_options, "backbone": chosen.backbones}
-    summary = _summary(job, outcome, sources, asdict(chosen) | resolved)
+    summary = _summary(job, outcome, sources, resolved)
     findings = _findings(job, outcome, labels, summary)
     # Another run may have taken the folder meanwhile. So it is chosen, and below checked, once more.
-    folder = output_folder(out, _DEFAULT_OUT)
+    if os.path.lexists(folder):
+        folder = output_folder(out, _DEFAULT_OUT, _is_taken)
     with staged(folder) as draft:
         job.model.save(draft / "model")
         write_csv(labels, draft / "labels.csv")
@@ -91,7 +107,32 @@ def fit(
         summary = _as_json(summary)
         (draft / "summary.json").write_text(json.dumps(summary, indent=1), encoding="utf-8")
         _check_destination(folder, overwrite)
+    checkpoint.unlink(missing_ok=True)
     return FitResult(folder, job.model, labels, summary)
+
+
+def _is_taken(folder: Path, resume: bool = False) -> bool:
+    return os.path.lexists(folder) or (not resume and checkpoint_beside(folder).exists())
+
+
+def _train(
+    job: Job, method: MethodChoice, settings: dict[str, Any], path: Path, *, resume: bool, afresh: bool
+) -> Outcome:
+    """Goes on from the checkpoint at `path` unless `afresh`, which gives the same result sooner."""
+    learner, encoded = job.model.learner, job.train.encoded
+    if not learner.trains_on_all_ranks:
+        ranks.go_on_alone()
+    inputs, ids = encoded.readable_rows(), np.asarray(job.train.dataset.ids, object)[encoded.readable]
+    identity = _as_json(settings | {"devices": None, "classes": job.model.classes.names})
+    checkpoint = learner.checkpoint = Checkpoint(path, identity, inputs, job.evidence, ids)
+    if not afresh:
+        checkpoint.load()
+    if resume and not checkpoint.states:
+        say(f"There is no checkpoint '{path}', so training starts from the beginning.")
+    outcome = learner.fit(inputs, job.evidence, method, settings["seed"])
+    learner.checkpoint = None
+    ranks.go_on_alone()
+    return outcome
 
 
 def _as_json(value: Any) -> Any:

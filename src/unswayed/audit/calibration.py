@@ -71,6 +71,9 @@ def _cost(point: np.ndarray, scores: np.ndarray, evidence: Evidence, matrix: np.
     logits = sharpness * scores + bias.astype(np.float32)
     beliefs, before = softmax(logits)
     posteriors, after = softmax(logits + evidence.log_likelihood(with_rates(matrix, rates)))
+    if evidence.weights is not None:
+        for table in beliefs.T, posteriors.T, before, after:
+            table *= evidence.importance
     joint = (evidence.counts.T @ posteriors).T
     spread = (odds - common) / _ODDS_SPREAD**2
     cost = (before - after).sum(dtype=float) + (bias @ bias + spread @ (odds - common)) / 2
@@ -86,8 +89,8 @@ def _cost(point: np.ndarray, scores: np.ndarray, evidence: Evidence, matrix: np.
 def _gain(logits: np.ndarray, evidence: Evidence, matrix: np.ndarray) -> tuple[float, float]:
     """On the given labels alone, since votes agree with each other whatever the model says."""
     rows = evidence.labels >= 0
-    labels = evidence.labels[rows]
-    shares = np.bincount(labels) / len(labels)
+    labels, weights = evidence.labels[rows], evidence.importance[rows]
+    shares = np.bincount(labels, weights) / weights.sum()
     entropy = -float(xlogy(shares, shares).sum())
     chances = np.einsum("ij,ij->i", softmax(logits[rows])[0], matrix.T.astype(np.float32)[labels])
-    return float(np.log(chances.clip(1e-12)).mean()) + entropy, entropy
+    return float(np.average(np.log(chances.clip(1e-12)), weights=weights)) + entropy, entropy

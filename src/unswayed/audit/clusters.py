@@ -40,6 +40,7 @@ def fit_clusters(features: np.ndarray, evidence: Evidence, seed: int, refits: in
     matrix = uniform_noise(classes, 0.3 * (1 - 1 / classes))
     best, start, reached = None, 0.0, -1.0
     for _ in range(refits + 1):
+        members *= evidence.importance[:, None]
         sums = [members[rows].T @ features[rows] for rows in parts]
         total, sizes = np.sum(sums, 0), members.sum(0)
         scores = np.empty_like(members)

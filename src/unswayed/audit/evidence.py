@@ -22,10 +22,18 @@ class Evidence:
     """How many labellers chose each class [rows, classes]."""
     groups: np.ndarray | None = None
     """A number per row. Rows that share one must not vouch for each other."""
+    weights: np.ndarray | None = None
+    """How much each row counts in training [rows]. Only their ratios matter."""
 
     def take(self, rows: np.ndarray) -> Self:
-        arrays = {name: getattr(self, name) for name in ("labels", "trusted", "votes", "groups")}
+        arrays = {name: getattr(self, name) for name in ("labels", "trusted", "votes", "groups", "weights")}
         return replace(self, **{name: array[rows] for name, array in arrays.items() if array is not None})
+
+    @cached_property
+    def importance(self) -> np.ndarray:
+        """The weights, with a mean of 1."""
+        weights = np.ones(len(self.labels)) if self.weights is None else self.weights
+        return (weights / max(1e-30, weights.mean())).astype(np.float32)
 
     @cached_property
     def counts(self) -> sparse.csr_array:

@@ -18,6 +18,8 @@ _NAMED_SKIPS = 10
 @click.argument("data")
 @click.option("--out", metavar="DIR", help="Where the run goes. Default: a new folder, unswayed-run.")
 @click.option("--overwrite", is_flag=True, help="Replace the run in --out, once the new one is complete.")
+@click.option("--resume", is_flag=True, help="Go on with the unfinished run of the same command.")
+@click.option("--devices", type=int, default=1, metavar="N", help="GPUs to use, or without one, processes.")
 @click.option("--method", default="auto", metavar="NAME", show_default=True, help="See `unswayed methods`.")
 @data_and_training_options
 def fit(data: str, **options: Any) -> None:
@@ -26,9 +28,10 @@ def fit(data: str, **options: Any) -> None:
     DATA is a folder with one sub-folder of images per class, or a table (CSV, TSV, JSON Lines, Parquet, xlsx)
     of numbers, categories, dates, text and images.
     """
-    from unswayed import workflow
+    from unswayed import ranks, workflow
 
-    _print_run(workflow.fit(data, **options))
+    with ranks.under_torchrun():
+        _print_run(workflow.fit(data, **options))
 
 
 @click.command()

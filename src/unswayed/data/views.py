@@ -14,6 +14,9 @@ _MASKS_IN_POOL = 2048
 class Inputs(Protocol):
     """Rows by index. Randomness comes from torch's global generator, which the trainer seeds."""
 
+    epoch: int = 0
+    """Kept up to date by the trainer."""
+
     def __len__(self) -> int: ...
 
     def plain(self, index: Tensor) -> Tensor:
@@ -23,7 +26,7 @@ class Inputs(Protocol):
         """`count` independent random views of the rows."""
 
 
-class FeatureInputs:
+class FeatureInputs(Inputs):
     """Feature vectors. A view drops a random share of the features, which must be centred on 0."""
 
     def __init__(self, features: Tensor, dropout: float = 0.0) -> None:
@@ -47,7 +50,7 @@ class FeatureInputs:
         return [self._masks.index_select(0, choice).mul_(rows) for choice in choices]
 
 
-class ImageInputs:
+class ImageInputs(Inputs):
     """uint8 images [rows, 3, height, width]. A view is shifted by up to `shift` pixels and maybe mirrored.
 
     `pixels` is a tensor on the training device, or an array (mapped from disk, if large) read batch by batch.
@@ -87,7 +90,7 @@ class ImageInputs:
         return pixels.view(*places.shape, channels).permute(0, 3, 1, 2).float()
 
 
-class TokenInputs:
+class TokenInputs(Inputs):
     """Token ids of varying length, padded with `padding`. Views differ through the network's own dropout."""
 
     def __init__(self, texts: list[np.ndarray], padding: int) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from unswayed import ranks
 from unswayed.data.dataset import Dataset
 from unswayed.data.images import UnreadableImage
 from unswayed.encoders.backbone import Backbone
@@ -58,15 +59,31 @@ class PretrainedEncoder(ABC):
         self.backbone.copy_to(folder / "encoders" / self.backbone.fingerprint)
         return self.describe() | {"precision": self._precision}
 
+    @cached_property
+    def width(self) -> int:
+        with ThreadPoolExecutor(1) as thread:
+            return self._unit(self.probes()[:1], thread).shape[1]
+
     def encode(self, read: Callable[[int], bytes], rows: int, description: str) -> Encoded:
-        """Encode `read(0)` to `read(rows - 1)`, to unit length, holding a chunk of contents at a time."""
+        """Encode `read(0)` to `read(rows - 1)`, to unit length. Several processes each take a share."""
+        if len(precisions := set(ranks.from_all(self.engine.precision))) > 1:
+            raise InputError(f"The nodes compute in {' and '.join(sorted(precisions))}. Pass --precision float32.")
+        result = Encoded(np.zeros((rows, self.width), np.float32))
+        self._encode_into(result, read, ranks.share(rows), description)
+        ranks.fill_in(torch.from_numpy(result.array))
+        parts = ranks.from_all((result.failures, result.computed))
+        result.failures = {row: reason for failures, _ in parts for row, reason in failures.items()}
+        result.computed = sum(computed for _, computed in parts)
+        return result
+
+    def _encode_into(self, result: Encoded, read: Callable[[int], bytes], rows: range, description: str) -> None:
+        """Holds a chunk of contents at a time."""
         cache = FeatureCache(f"{self._key}-{self.engine.precision}")
-        result = Encoded(np.zeros((rows, 0), np.float32))
-        with ThreadPoolExecutor(torch.get_num_threads()) as threads, track(description, rows) as advance:
-            row = 0
-            while row < rows:
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads, track(description, len(rows)) as advance:
+            row = rows.start
+            while row < rows.stop:
                 first, held, keys, contents = row, 0, {}, {}
-                while row < min(rows, first + _CHUNK_ROWS) and held < _CHUNK_BYTES:
+                while row < min(rows.stop, first + _CHUNK_ROWS) and held < _CHUNK_BYTES:
                     try:
                         content = read(row)
                         keys[row] = hashlib.sha256(content).digest()[:16]
@@ -83,17 +100,12 @@ class PretrainedEncoder(ABC):
                     cache.write(fresh)
                     vectors |= fresh
                     result.computed += len(fresh)
-                if vectors and not result.array.size:
-                    result.array = np.zeros((rows, len(next(iter(vectors.values())))), np.float32)
                 for position, key in keys.items():
                     if key in vectors:
                         result.array[position] = vectors[key]
                     else:
                         result.failures[position] = str(prepared[key])
                 advance(row - first)
-            if not result.array.shape[1]:
-                result.array = np.zeros((rows, self._unit(self.probes()[:1], threads).shape[1]), np.float32)
-        return result
 
     def _try(self, content: bytes) -> np.ndarray | str:
         try:

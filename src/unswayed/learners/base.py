@@ -19,6 +19,7 @@ from unswayed.encoders.base import Encoding
 from unswayed.methods import MethodChoice, Task
 from unswayed.methods.base import Guide
 from unswayed.settings import Settings
+from unswayed.training.checkpoint import Checkpoint
 from unswayed.training.trainer import EpochWatcher
 
 Predictor = Callable[[np.ndarray], np.ndarray]
@@ -37,6 +38,9 @@ class Outcome:
 
 class Learner(ABC):
     encoding: Encoding
+    checkpoint: Checkpoint | None = None
+    """Where `fit` keeps its progress, and takes it up from."""
+    trains_on_all_ranks = True
 
     @classmethod
     @abstractmethod
@@ -69,4 +73,6 @@ def make_task(
     inputs: Inputs, evidence: Evidence, build: Callable[[], nn.Module], device: torch.device, guide: Guide | None = None
 ) -> Task:
     trusted = None if evidence.trusted is None else torch.tensor(evidence.trusted, device=device)
-    return Task(inputs, torch.tensor(evidence.labels, device=device), evidence.num_classes, build, trusted, guide)
+    weights = None if evidence.weights is None else torch.tensor(evidence.importance, device=device)
+    labels = torch.tensor(evidence.labels, device=device)
+    return Task(inputs, labels, evidence.num_classes, build, trusted, guide, weights)

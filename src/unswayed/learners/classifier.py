@@ -25,6 +25,7 @@ from unswayed.learners.trees import Trees
 from unswayed.methods import MethodChoice
 from unswayed.methods.base import Guide
 from unswayed.models.head import head
+from unswayed.training.checkpoint import Checkpoint
 from unswayed.training.recipe import Recipe
 from unswayed.training.trainer import probabilities, train
 
@@ -49,6 +50,7 @@ class FeatureClassifier:
         *,
         embedded: bool | None = None,
         watcher: Watcher | None = None,
+        checkpoint: Checkpoint | None = None,
     ) -> Outcome:
         """`embedded` says whether the features come from an encoder of images or text. None infers it."""
         if embedded is None:
@@ -66,7 +68,7 @@ class FeatureClassifier:
         guide = _guide(opinion, evidence, device) if guided else None
         task = make_task(inputs, evidence, partial(head, width, evidence.num_classes), device, guide)
         recipe = _recipe(rows, epochs, guided=guided)
-        run = train(task, method, recipe, seed, watching(watcher, self._predict))
+        run = train(task, method, recipe, seed, watching(watcher, self._predict), checkpoint)
         self.network, record = run.networks[0].cpu().eval(), run.record.cpu().numpy()
 
         facts = {"recipe": asdict(recipe), **run.method.facts}

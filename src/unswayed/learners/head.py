@@ -16,6 +16,8 @@ from unswayed.settings import Settings
 
 class HeadLearner(Learner):
     encoding: Features
+    # A step of a head is over before processes could exchange its gradients.
+    trains_on_all_ranks = False
 
     def __init__(self, features: Features, classifier: FeatureClassifier, epochs: int | None = None) -> None:
         self.encoding, self.classifier, self.epochs = features, classifier, epochs
@@ -29,7 +31,8 @@ class HeadLearner(Learner):
     ) -> Outcome:
         # A table's columns may be an embedding that the user made, which the classifier can tell.
         embedded = True if self.encoding.pretrained else None
-        return self.classifier.fit(array, evidence, method, seed, self.epochs, embedded=embedded, watcher=watcher)
+        options: dict[str, Any] = {"embedded": embedded, "watcher": watcher, "checkpoint": self.checkpoint}
+        return self.classifier.fit(array, evidence, method, seed, self.epochs, **options)
 
     def predict_proba(self, array: np.ndarray) -> np.ndarray:
         return self.classifier.predict_proba(array)

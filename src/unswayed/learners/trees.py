@@ -53,7 +53,8 @@ def fit_trees(features: np.ndarray, evidence: Evidence, seed: int) -> tuple[Tree
         "num_threads": torch.get_num_threads() if features.size > 2e5 else 1,
         "verbosity": -1,
     }
-    table = lightgbm.Dataset(features, evidence.labels.clip(0), params=options).construct()
+    weights = None if evidence.weights is None else evidence.importance
+    table = lightgbm.Dataset(features, evidence.labels.clip(0), weight=weights, params=options).construct()
     scores, models = np.zeros((len(features), classes), np.float32), []
     for fold in range(_FOLDS):
         held = folds == fold

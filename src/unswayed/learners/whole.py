@@ -26,7 +26,8 @@ from unswayed.encoders.raw import Pixels, Tokens
 from unswayed.errors import InputError, unknown_name
 from unswayed.learners.base import Learner, Outcome, Watcher, make_task, watching
 from unswayed.methods import MethodChoice
-from unswayed.models.papers import PAPER_NETWORKS, Normalise
+from unswayed.models.papers import Normalise
+from unswayed.models.registry import DEFAULT_NETWORK, NETWORKS
 from unswayed.models.small import small_network
 from unswayed.settings import Settings
 from unswayed.training.recipe import Recipe
@@ -57,7 +58,7 @@ class _WholeNetwork(Learner):
             inputs.shift, inputs.mirror = (max(1, array.shape[2] // 10), mirroring_is_safe(array, evidence.labels))
             facts |= {"shift": inputs.shift, "mirror": inputs.mirror}
         task = make_task(inputs, evidence, partial(self._build, self.num_classes), device)
-        run = train(task, method, recipe, seed, watching(watcher, self._predict))
+        run = train(task, method, recipe, seed, watching(watcher, self._predict), self.checkpoint)
         self.network = run.networks[0].eval()
         verdict = judge(evidence, belief_from(run.record.cpu().numpy(), evidence, seen=True))
         return Outcome(verdict, copy_groups(array), run.history, facts | run.method.facts)
@@ -89,11 +90,11 @@ class ScratchLearner(_WholeNetwork):
     def __init__(self, settings: Settings, pixels: Pixels) -> None:
         super().__init__(settings)
         self.encoding, self.size = pixels, pixels.size
-        self.architecture = (settings.backbones or ["small"])[0]
+        self.architecture = (settings.backbones or [DEFAULT_NETWORK])[0]
         if len(settings.backbones) > 1:
             raise InputError("--train scratch trains one network. Keep one --backbone.")
-        if self.architecture not in ("small", *PAPER_NETWORKS):
-            raise unknown_name("network to train from scratch", self.architecture, ["small", *PAPER_NETWORKS])
+        if self.architecture not in (DEFAULT_NETWORK, *NETWORKS):
+            raise unknown_name("network to train from scratch", self.architecture, [DEFAULT_NETWORK, *NETWORKS])
 
     @classmethod
     def for_data(cls, dataset: Dataset, settings: Settings) -> Self:
@@ -110,7 +111,7 @@ class ScratchLearner(_WholeNetwork):
         return cls(settings, Pixels(**saved["encoding"]))._restore(saved, folder)
 
     def _build(self, num_classes: int) -> nn.Module:
-        build = PAPER_NETWORKS.get(self.architecture, partial(small_network, size=self.size))
+        build = NETWORKS.get(self.architecture, partial(small_network, size=self.size))
         return nn.Sequential(Normalise([0.5] * 3, [0.25] * 3), build(num_classes))
 
     def _recipe(self, rows: int) -> Recipe:

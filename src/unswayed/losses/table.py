@@ -13,6 +13,9 @@ class SampleTable(nn.Module):
     It is extra state, not a buffer: DDP would overwrite a buffer with rank 0's, and `.half()` would cast it.
     """
 
+    across_ranks = True
+    """False where each rank sees whole batches, or trains by itself."""
+
     def __init__(self, num_samples: int, width: int) -> None:
         super().__init__()
         self.rows = torch.zeros(num_samples, width, dtype=torch.float32)
@@ -25,7 +28,7 @@ class SampleTable(nn.Module):
     def write(self, index: Tensor, rows: Tensor) -> None:
         """Store every rank's rows. For a repeated index, the last one of the highest rank wins."""
         rows = rows.detach().float()
-        if dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1:
+        if self.across_ranks and dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1:
             index, rows = _gather(index), _gather(rows)
         self.rows = self.rows.to(index.device)
         # Repeats all carry the winner's row, so the order in which they land does not matter.

@@ -37,6 +37,8 @@ class Task:
     trusted: Tensor | None = None
     """Which rows' labels are known to be right [rows]."""
     guide: Guide | None = None
+    weights: Tensor | None = None
+    """What each row's loss is multiplied by [rows]."""
 
     def evidence(self) -> Evidence:
         trusted = None if self.trusted is None else (self.trusted & (self.labels >= 0)).cpu().numpy()
@@ -84,6 +86,8 @@ class Method(nn.Module):
     takes_unlabelled_rows = False
     changes_batches = False
     """Set by a method whose `prepare` mixes or swaps rows, so that their predictions are not recorded."""
+    takes_gradients = False
+    """Set by a method that differentiates the network itself. Its passes are neither split nor compiled."""
 
     def __init__(self, run: Run) -> None:
         super().__init__()

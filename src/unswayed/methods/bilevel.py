@@ -12,7 +12,7 @@ from unswayed.methods.registry import register
 class Bilevel(Method):
     """Weighs parts of a batch by how well their gradients agree with another part's."""
 
-    changes_batches = True
+    changes_batches = takes_gradients = True
 
     def __init__(self, run: Run, *, parts: int = 8, mu: float = 0.01) -> None:
         super().__init__(run)

@@ -29,6 +29,8 @@ def objective(
                 first, second = torch.cat([first, extra[0]]), torch.cat([second, extra[1]])
             pairs.append((first, second))
     terms = method.losses(logits, batch)
+    if (weights := method.run.task.weights) is not None:
+        terms = [term * weights[batch.index] for term in terms]
     if regulariser is not None:
         terms += [regulariser(first, second) for first, second in pairs]
     return torch.stack([term.mean() for term in terms]).sum(), logits[0].detach()

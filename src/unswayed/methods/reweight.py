@@ -14,6 +14,8 @@ from unswayed.methods.registry import register
 class Reweight(Method):
     """Weighs each row by how well its gradient agrees with that of trusted rows."""
 
+    takes_gradients = True
+
     def __init__(self, run: Run, *, trusted_batch: int = 100) -> None:
         super().__init__(run)
         self.trusted = run.task.trusted_rows("reweight")

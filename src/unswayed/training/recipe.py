@@ -39,6 +39,10 @@ class Recipe:
             return rate * (1 + math.cos(math.pi * progress)) / 2
         return rate * math.prod(factor for share, factor in self.steps if epoch >= max(1, round(share * self.epochs)))
 
+    def set_rate(self, optimiser: torch.optim.Optimizer, epoch: int, step: int, steps_per_epoch: int) -> None:
+        for group in optimiser.param_groups:
+            group["lr"] = self.rate_at(epoch, step, steps_per_epoch) * group.get("speed", 1.0)
+
     def build_optimiser(self, networks: list[nn.Module]) -> torch.optim.Optimizer:
         least_axes = {"all": 0, "matrices": 2, "convolutions": 4}[self.decay_on]
         parameters = [p for network in networks for p in network.parameters() if p.requires_grad]

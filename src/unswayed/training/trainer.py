@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +13,15 @@ from unswayed import hardware
 from unswayed.data.views import Inputs
 from unswayed.errors import InputError
 from unswayed.losses import PSDRLoss
+from unswayed.losses.table import SampleTable
 from unswayed.methods import Batch, MethodChoice, Task
 from unswayed.methods.base import MethodFactory
 from unswayed.methods.objective import objective
-from unswayed.progress import track
+from unswayed.progress import say, track
+from unswayed.training import snapshot
+from unswayed.training.checkpoint import Checkpoint
 from unswayed.training.recipe import Recipe
+from unswayed.training.runtime import seeded, training_pass
 
 EpochWatcher = Callable[["Trainer"], dict[str, float]]
 """Called after each epoch; what it returns joins that epoch's entry in the history."""
@@ -25,13 +31,17 @@ _RECORDED_PASSES = 5
 
 
 def train(
-    task: Task, method: MethodChoice, recipe: Recipe, seed: int, watcher: EpochWatcher | None = None
+    task: Task,
+    method: MethodChoice,
+    recipe: Recipe,
+    seed: int,
+    watcher: EpochWatcher | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> "Trainer":
     """Train with `seed`, leaving the caller's random state as it was."""
-    device = task.labels.device
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
+    with seeded(task.labels.device), torch.enable_grad():
         torch.manual_seed(seed)
-        trainer = Trainer(task, method.build, method.regulariser(), recipe)
+        trainer = Trainer(task, method.build, method.regulariser(), recipe, checkpoint)
         trainer.fit(f"Training {method.name}", watcher)
     return trainer
 
@@ -48,25 +58,53 @@ def probabilities(network: nn.Module, inputs: Inputs, index: Tensor, dtype: torc
     return logits.softmax(1)
 
 
+@dataclass
+class _Epoch:
+    """An epoch under way."""
+
+    rows: Tensor
+    unlabelled: Tensor
+    totals: Tensor
+    """Of the loss, and of the agreement with the labels."""
+    steps_done: int = 0
+
+
 class Trainer:
     """Owns the networks, the optimiser and the batches. It is the `Run` that a method is given."""
 
-    def __init__(self, task: Task, method: MethodFactory, regulariser: PSDRLoss | None, recipe: Recipe) -> None:
+    def __init__(
+        self,
+        task: Task,
+        method: MethodFactory,
+        regulariser: PSDRLoss | None,
+        recipe: Recipe,
+        checkpoint: Checkpoint | None = None,
+        name: str = "run",
+    ) -> None:
         self.task, self.recipe, self.epochs = task, recipe, recipe.epochs
         self.device = task.labels.device
         self.dtype = hardware.fast_dtype(self.device) if recipe.precision == "auto" else torch.float32
         self.history: list[dict[str, float]] = []
         self.regulariser = regulariser
+        self._checkpoint, self._name, self._pilots = checkpoint, name, 0
         self.method = method(self).to(self.device)
+        for table in self.method.modules():
+            if isinstance(table, SampleTable):
+                table.across_ranks = False
         self.networks = [task.build_network().to(self.device).train() for _ in range(self.method.num_networks)]
         self.optimiser = recipe.build_optimiser(self.networks)
         self.record = torch.zeros(len(task.labels), task.num_classes, device=self.device)
         self._recorded = 0
+        self._epoch: _Epoch | None = None
         self._all_rows = torch.arange(len(task.labels), device=self.device)
         taken = (task.labels >= 0) | self.method.takes_unlabelled_rows
         self._rows, self._unlabelled = self._all_rows[taken], self._all_rows[~taken]
         # Batches are near equal in size, since batch normalisation cannot use a last batch of one.
         self.steps_per_epoch = max(1, min(math.ceil(len(self._rows) / recipe.batch_size), len(self._rows) // 2))
+        self._passes = self.networks
+        if not self.method.takes_gradients:
+            example, steps = task.inputs.plain(self._all_rows[:1]), self.epochs * self.steps_per_epoch
+            self._passes = [training_pass(network, example, steps) for network in self.networks]
 
     def batch(self, index: Tensor) -> Batch:
         views = self.task.inputs.views(index, 1 if self.regulariser is None else 2)
@@ -83,59 +121,112 @@ class Trainer:
         if constant_rate:
             recipe = replace(recipe, schedule="steps", steps=())
         task = self.task if hidden is None else replace(self.task, labels=self.task.labels.masked_fill(hidden, -1))
-        pilot = Trainer(task, method, self.regulariser, recipe)
+        self._pilots += 1
+        pilot = Trainer(task, method, self.regulariser, recipe, self._checkpoint, f"{self._name}/{self._pilots}")
         pilot.fit("Pilot run")
+        if self._checkpoint is not None:
+            # A resumed run builds its method again, and the method asks for this pilot again.
+            self._checkpoint.states[pilot._name] = deepcopy(pilot._state())
         return pilot
 
     def fit(self, description: str, watcher: EpochWatcher | None = None) -> None:
-        with track(description, self.epochs * self.steps_per_epoch) as advance:
-            for epoch in range(self.epochs):
-                self.history.append(self._epoch(epoch, advance))
+        if self._checkpoint is not None and self._name in self._checkpoint.states:
+            self._restore(self._checkpoint.states.pop(self._name))
+            say(f"{description}: {len(self.history)} of {self.epochs} epochs are done already.")
+        done = len(self.history) * self.steps_per_epoch + (self._epoch.steps_done if self._epoch else 0)
+        with track(description, self.epochs * self.steps_per_epoch - done) as advance:
+            while len(self.history) < self.epochs:
+                self.history.append(self._finish_epoch(len(self.history), advance))
                 if watcher is not None:
                     self.history[-1] |= watcher(self)
+                self._keep("epochs")
         if len(self._unlabelled):
             self.record[self._unlabelled] = self.predict(self._unlabelled)
 
     def step(self, index: Tensor, unlabelled: Tensor | None = None) -> tuple[Tensor, Batch, Tensor]:
         """One update. Returns the loss, the batch as the method left it, and the logits. Reads no value back."""
+        if self.device.type == "cuda":
+            torch.compiler.cudagraph_mark_step_begin()
+        self.optimiser.zero_grad()
         batch = self.method.prepare(self.batch(index))
         extra = self.batch(unlabelled) if unlabelled is not None and len(unlabelled) else None
-        loss, logits = objective(self.method, self.regulariser, self.networks, batch, extra, self.dtype)
-        self.optimiser.zero_grad()
+        loss, logits = objective(self.method, self.regulariser, self._passes, batch, extra, self.dtype)
         loss.backward()
         self.optimiser.step()
         return loss.detach(), batch, logits
 
-    def _epoch(self, epoch: int, advance: Callable[[int], None]) -> dict[str, float]:
-        self.method.start_epoch(epoch)
+    def _finish_epoch(self, number: int, advance: Callable[[int], None]) -> dict[str, float]:
+        epoch = self._epoch = self._epoch or self._start_epoch(number)
+        self.task.inputs.epoch = number
         steps, changes_batches = self.steps_per_epoch, self.method.changes_batches
-        # Never more unlabelled rows than labelled ones in an epoch, so that they cannot swell a batch.
-        spare = _shuffled(self._unlabelled)[: 0 if self.regulariser is None else len(self._rows)]
-        parts = zip(_shuffled(self._rows).tensor_split(steps), spare.tensor_split(steps), strict=True)
-        totals = torch.zeros(2, device=self.device)
-        # An untrained network's predictions say nothing, so the second epoch replaces the first.
-        self._recorded = 0 if epoch == 1 else self._recorded
-        for step, (index, unlabelled) in enumerate(parts):
-            for group in self.optimiser.param_groups:
-                group["lr"] = self.recipe.rate_at(epoch, step, steps)
+        parts = list(zip(epoch.rows.tensor_split(steps), epoch.unlabelled.tensor_split(steps), strict=True))
+        for index, unlabelled in parts[epoch.steps_done :]:
+            self.recipe.set_rate(self.optimiser, number, epoch.steps_done, steps)
             loss, batch, logits = self.step(index, unlabelled)
             agreement = (logits.argmax(1) == batch.labels).sum() / (batch.labels >= 0).sum().clamp(min=1)
-            totals += torch.stack([loss, agreement])
+            epoch.totals += torch.stack([loss, agreement])
             if not changes_batches:
                 self._add_to_record(index, logits.softmax(1))
+            epoch.steps_done += 1
             advance(1)
-        mean_loss, mean_agreement = (totals / steps).tolist()
-        if not math.isfinite(mean_loss):
-            raise InputError(
-                f"The loss stopped being finite in epoch {epoch + 1}: training diverged at a rate of "
-                f"{self.recipe.rate:g}. Try milder method options, or --precision float32."
-            )
+            self._keep("steps")
+        self._check_finite()
         if not changes_batches:
             self._recorded += 1
-        elif (self.epochs - 1 - epoch) % math.ceil(self.epochs / _RECORDED_PASSES) == 0:
+        elif (self.epochs - 1 - number) % math.ceil(self.epochs / _RECORDED_PASSES) == 0:
             self._add_to_record(self._all_rows, self.predict())
             self._recorded += 1
-        return {"epoch": epoch + 1, "loss": mean_loss, "agreement": mean_agreement}
+        self._epoch = None
+        mean_loss, mean_agreement = (epoch.totals / steps).tolist()
+        return {"epoch": number + 1, "loss": mean_loss, "agreement": mean_agreement}
+
+    def _start_epoch(self, number: int) -> _Epoch:
+        self.method.start_epoch(number)
+        # An untrained network's predictions say nothing, so the second epoch replaces the first.
+        self._recorded = 0 if number == 1 else self._recorded
+        # Never more unlabelled rows than labelled ones in an epoch, so that they cannot swell a batch.
+        spare = _shuffled(self._unlabelled)[: 0 if self.regulariser is None else len(self._rows)]
+        return _Epoch(_shuffled(self._rows), spare, torch.zeros(2, device=self.device))
+
+    def _check_finite(self) -> None:
+        assert self._epoch is not None
+        weights = (weight.detach().sum() for network in self.networks for weight in network.parameters())
+        if not sum(weights, self._epoch.totals[0]).isfinite():
+            raise InputError(
+                f"The loss stopped being finite in epoch {len(self.history) + 1}: training diverged at a rate of "
+                f"{self.recipe.rate:g}. Try milder method options, or --precision float32."
+                + (self._checkpoint.kept if self._checkpoint else "")
+            )
+
+    def _keep(self, between: str) -> None:
+        if self._checkpoint is not None and self._checkpoint.due(between):
+            if self._epoch is not None:
+                self._check_finite()
+            self._checkpoint.save(self._name, self._state())
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "networks": [network.state_dict() for network in self.networks],
+            "optimiser": self.optimiser.state_dict(),
+            "method": snapshot.module_state(self.method),
+            "record": self.record,
+            "recorded": self._recorded,
+            "history": self.history,
+            "epoch": self._epoch and vars(self._epoch),
+            "random": snapshot.random_state(self.device),
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        for network, weights in zip(self.networks, state["networks"], strict=True):
+            network.load_state_dict(weights)
+        snapshot.restore_optimiser(self.optimiser, state["optimiser"])
+        snapshot.restore_module(self.method, state["method"], self.device)
+        self.record, self._recorded = state["record"].to(self.device), state["recorded"]
+        self.history, self._epoch = (
+            state["history"],
+            state["epoch"] and _Epoch(**snapshot.moved(state["epoch"], self.device)),
+        )
+        snapshot.restore_random_state(state["random"], self.device)
 
     def _add_to_record(self, index: Tensor, predictions: Tensor) -> None:
         mean = self.record.index_select(0, index).lerp_(predictions, 1 / (self._recorded + 1))

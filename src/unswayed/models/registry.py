@@ -1,0 +1,26 @@
+"""The networks that `--train scratch` can be given by name."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from torch import nn
+
+from unswayed.errors import InputError
+from unswayed.models.papers import PAPER_NETWORKS
+
+DEFAULT_NETWORK = "small"
+NETWORKS: dict[str, Callable[[int], nn.Module]] = dict(PAPER_NETWORKS)
+
+_Builder = TypeVar("_Builder", bound=Callable[[int], nn.Module])
+
+
+def register_network(name: str) -> Callable[[_Builder], _Builder]:
+    """Add a function from the number of classes to a network that takes normalised images [batch, 3, side, side]."""
+
+    def add(build: _Builder) -> _Builder:
+        if name in (DEFAULT_NETWORK, *NETWORKS):
+            raise InputError(f"A new network needs an unused name, not '{name}'.")
+        NETWORKS[name] = build
+        return build
+
+    return add
