@@ -4,6 +4,7 @@ import io
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -12,9 +13,11 @@ from torch.testing import assert_close
 
 from unswayed import losses
 from unswayed.errors import InputError
+from unswayed.losses.record import Record
 
 MATRIX = [[0.7, 0.3, 0.0], [0.1, 0.5, 0.4], [0.05, 0.15, 0.8]]
 STATEFUL = {
+    "auto": partial(losses.AutoLoss, epochs=4),
     "tcr": partial(losses.TCRLoss, squeeze_from=1),
     "elr": losses.ELRLoss,
     "joint": partial(losses.JointLoss, relabel_from=1, window=2),
@@ -47,7 +50,8 @@ def through_epochs(loss, epochs=range(4), device="cpu"):
 
 def test_every_exported_loss_is_covered():
     covered = {type(build()).__name__ for build in BUILDERS.values()}
-    assert set(losses.__all__) - covered == {"PSDRLoss", "StatefulLoss"}
+    in_other_files = {"CoTeachingLoss", "DecouplingLoss", "Indexed", "MentorNetLoss", "PSDRLoss"}
+    assert set(losses.__all__) - covered == in_other_files | {"PairLoss", "StatefulLoss"}
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
@@ -158,6 +162,31 @@ def test_another_data_sets_state_is_refused(build, sizes):
         build(8, 3).load_state_dict(build(*sizes).state_dict())
 
 
+@pytest.mark.parametrize("build", [losses.TCRLoss, losses.CoTeachingLoss, Record])
+@pytest.mark.parametrize("fixed", [0, 20, 150])
+def test_a_state_of_the_same_size_is_known_by_its_labels(build, fixed):
+    generator, first, second = torch.Generator().manual_seed(0), build(200, 3), build(200, 3)
+    labels, index = torch.randint(3, (200,), generator=generator), torch.randperm(200, generator=generator)
+    logits = torch.zeros((2, 200, 3) if build is losses.CoTeachingLoss else (200, 3))
+    first(logits, labels[index], index)
+    second.load_state_dict(first.state_dict())
+    labels[:fixed] = (labels[:fixed] + 1) % 3
+    with pytest.raises(InputError, match="another data set") if fixed > 100 else nullcontext():
+        for rows in index.split(4):
+            second(logits[..., :4, :], labels[rows], rows)
+    assert second._differences is None
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_schedule_without_set_epoch_is_pointed_out():
+    forgotten, told, unscheduled = losses.AutoLoss(8, 3, 10), losses.AutoLoss(8, 3, 10), losses.ELRLoss(8, 3)
+    told.set_epoch(0)
+    for loss in [forgotten] * 4 + [told, unscheduled] * 9:
+        loss(LOGITS, LABELS, INDEX)
+    with pytest.warns(match="set_epoch"):
+        forgotten(LOGITS, LABELS, INDEX)
+
+
 @stateful
 def test_batch_positions_are_told_from_indices(build):
     loss, positions = build(), torch.arange(5)
@@ -175,6 +204,8 @@ def test_batch_positions_are_told_from_indices(build):
         ((LOGITS, LABELS), "needs each row's index"),
         ((LOGITS, LABELS, INDEX[:2]), "needs each row's index"),
         ((LOGITS, LABELS, INDEX.float()), "needs each row's index"),
+        ((LOGITS, LABELS, INDEX.tolist()), "needs each row's index"),
+        (({"logits": LOGITS}, LABELS, INDEX), "as tensors, not dict"),
         ((LOGITS, LABELS + 1, INDEX), "Label 3 is out of range"),
         ((LOGITS, LABELS - 1, INDEX), "Label -1 is out of range"),
         ((LOGITS, LABELS.float(), INDEX), "integer labels"),
@@ -205,9 +236,23 @@ def test_bad_settings_are_named(mistake, message):
         mistake()
 
 
-def test_a_compiled_loss_keeps_its_state():
-    compiled = torch.compile(BUILDERS["tcr"](), backend="eager", fullgraph=True)
-    assert_close(through_epochs(compiled, range(3)), through_epochs(BUILDERS["tcr"](), range(3)))
+@pytest.mark.parametrize("name", ["tcr", "auto"])
+def test_a_compiled_loss_keeps_its_state(name):
+    torch.compiler.reset()
+    compiled = torch.compile(BUILDERS[name](), backend="eager", fullgraph=True)
+    assert_close(through_epochs(compiled, range(3)), through_epochs(BUILDERS[name](), range(3)))
+
+
+@stateful
+def test_accumulated_batches_leave_the_state_of_one_batch(build):
+    whole, parts = build(reduction="sum"), build(reduction="sum")
+    for epoch, logits in enumerate(EPOCHS):
+        whole.set_epoch(epoch), parts.set_epoch(epoch)
+        value = whole(logits, LABELS, INDEX)
+        halves = [parts(logits[rows], LABELS[rows], INDEX[rows]) for rows in (slice(2), slice(2, 5))]
+        # Joint's pull toward even classes is a property of the batch.
+        assert isinstance(whole, losses.JointLoss) or torch.isclose(value, sum(halves))
+    assert_close(whole.state_dict(), parts.state_dict())
 
 
 @every
@@ -234,7 +279,7 @@ for loss in criteria:
     for epoch, logits in enumerate(epochs):
         loss.set_epoch(epoch)
         loss(logits[mine], labels[mine], index[mine])
-torch.save([loss.table.rows for loss in criteria], f"{folder}/{rank}")
+torch.save([loss.state_dict() for loss in criteria], f"{folder}/{rank}")
 dist.destroy_process_group()
 """
 
@@ -256,4 +301,4 @@ def test_two_processes_keep_the_state_of_one(tmp_path):
             loss.set_epoch(epoch)
             loss(logits, LABELS, index)
     for rank in "01":
-        assert_close(torch.load(tmp_path / rank), [loss.table.rows for loss in criteria])
+        assert_close(torch.load(tmp_path / rank), [loss.state_dict() for loss in criteria])

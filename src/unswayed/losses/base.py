@@ -1,18 +1,17 @@
-"""What the losses share: torch's conventions, checks of the arguments, and per-sample state."""
+"""What the losses share: torch's conventions, and per-sample state."""
 
+from collections.abc import Sequence
 from typing import Literal, TypedDict, Unpack, get_args
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from unswayed.errors import InputError, unknown_name
+from unswayed.losses.checks import Checked
 from unswayed.losses.functional import pick, widened
 from unswayed.losses.table import SampleTable
 
 Reduction = Literal["mean", "sum", "none"]
-
-# Looking at values on an accelerator stalls it, so only a loss's first batches are checked there.
-_CHECKED_CALLS = 4
 
 
 class Conventions(TypedDict, total=False):
@@ -27,7 +26,7 @@ def checked_reduction(reduction: Reduction) -> Reduction:
     return reduction
 
 
-class LabelLoss(nn.Module):
+class LabelLoss(Checked):
     """Cross-entropy, and the base of every loss that takes labels.
 
     `weight`, `ignore_index` and `reduction` mean what they do in `torch.nn.CrossEntropyLoss`, except that the
@@ -35,34 +34,18 @@ class LabelLoss(nn.Module):
     """
 
     weight: Tensor | None
-    num_classes: int | None = None
 
     def __init__(
         self, *, weight: Tensor | None = None, ignore_index: int = -100, reduction: Reduction = "mean"
     ) -> None:
-        super().__init__()
-        self.register_buffer("weight", weight)
-        self.ignore_index, self.reduction = ignore_index, checked_reduction(reduction)
-        self.epoch = 0
-        # Counted apart, so that a validation pass ahead of training cannot use up the checks.
-        self._calls = {True: 0, False: 0}
-
-    def set_epoch(self, epoch: int) -> None:
-        """Call before each epoch, counting from 0."""
-        self.epoch = epoch
+        super().__init__(ignore_index)
+        self.register_buffer("weight", None if weight is None else torch.as_tensor(weight))
+        self.reduction = checked_reduction(reduction)
 
     def forward(self, logits: Tensor, target: Tensor, index: Tensor | None = None) -> Tensor:
         """`logits` is [batch, classes]; `target` and the rows' data set `index` are [batch]."""
-        self._check(logits, target, index)
-        target = target.long()
-        counted = target != self.ignore_index
-        target = target * counted
-        losses = self._losses(widened(logits).log_softmax(1), target, index, counted)
-        weights = (counted if self.weight is None else self.weight[target] * counted).to(losses.dtype)
-        losses = losses * weights
-        if self.reduction == "none":
-            return losses
-        return losses.sum() if self.reduction == "sum" else losses.sum() / weights.sum().clamp(min=1e-12)
+        self._check(logits, target, index, self._learning)
+        return self._reduced(logits, target, index)
 
     def per_sample(self, log_p: Tensor, target: Tensor) -> Tensor:
         return -pick(log_p, target)
@@ -74,49 +57,24 @@ class LabelLoss(nn.Module):
     def _losses(self, log_p: Tensor, target: Tensor, index: Tensor | None, counted: Tensor) -> Tensor:
         return self.per_sample(log_p, target)
 
-    def _check(self, logits: Tensor, target: Tensor, index: Tensor | None) -> None:
-        if logits.ndim != 2 or target.shape != logits.shape[:1] or target.is_floating_point():
-            raise InputError(
-                "Pass logits of shape [batch, classes] and integer labels of shape [batch], not "
-                f"{list(logits.shape)} and {target.dtype} {list(target.shape)}."
-            )
-        if self.num_classes not in (None, logits.shape[1]):
-            raise InputError(
-                f"The logits have {logits.shape[1]} classes and the loss was built for {self.num_classes}. "
-                "Make the two agree."
-            )
-        if self.weight is not None and self.weight.shape != logits.shape[1:]:
-            raise InputError(f"Pass one weight per class: {logits.shape[1]}, not {list(self.weight.shape)}.")
-        if torch.compiler.is_compiling() or not len(target):
-            return
-        self._calls[self._learning] += 1
-        if logits.is_cpu or self._calls[self._learning] <= _CHECKED_CALLS:
-            self._check_values(target.long(), index, logits.shape[1])
-
-    def _check_values(self, target: Tensor, index: Tensor | None, classes: int) -> None:
-        stray = target[((target < 0) | (target >= classes)) & (target != self.ignore_index)]
-        if len(stray):
-            raise InputError(
-                f"Label {int(stray[0])} is out of range. Number the classes from 0 to {classes - 1}, "
-                f"and give unlabelled rows ignore_index ({self.ignore_index})."
-            )
+    def _reduced(self, logits: Tensor, target: Tensor, index: Tensor | None) -> Tensor:
+        if self.weight is not None and self.weight.shape != logits.shape[-1:]:
+            raise InputError(f"Pass one weight per class: {logits.shape[-1]}, not {list(self.weight.shape)}.")
+        target = target.long()
+        counted = target != self.ignore_index
+        target = target * counted
+        losses = self._losses(widened(logits).log_softmax(-1), target, index, counted)
+        weights = (counted if self.weight is None else self.weight[target] * counted).to(losses.dtype)
+        losses = losses * weights
+        if self.reduction == "none":
+            return losses
+        return losses.sum() if self.reduction == "sum" else losses.sum() / weights.sum().clamp(min=1e-12)
 
 
-class StatefulLoss(LabelLoss):
-    """A loss that keeps a row of numbers for each sample between epochs.
+class ScheduledLoss(LabelLoss):
+    """A loss whose epoch is part of its `state_dict`."""
 
-    Only a call in training mode with gradients enabled changes them, so validation leaves no trace.
-    """
-
-    def __init__(self, num_samples: int, num_classes: int, width: int, **common: Unpack[Conventions]) -> None:
-        super().__init__(**common)
-        self.num_samples, self.num_classes = num_samples, num_classes
-        self.table = SampleTable(num_samples, width)
-        self._counted_from_zero: tuple[int, Tensor] | None = None
-
-    def step(self, log_p: Tensor, target: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """The losses [batch] and the samples' next state, given their present `state` [batch, width]."""
-        raise NotImplementedError
+    scheduled = True
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self.epoch)
@@ -124,36 +82,66 @@ class StatefulLoss(LabelLoss):
     def set_extra_state(self, state: Tensor) -> None:
         self.epoch = int(state)
 
+
+class StatefulLoss(ScheduledLoss):
+    """A loss that keeps a row of numbers for each sample between epochs.
+
+    Only a call in training mode with gradients enabled changes them, so validation leaves no trace.
+    """
+
+    num_samples: int
+    num_classes: int
+    scheduled = False
+
+    def __init__(self, num_samples: int, num_classes: int, width: int, **common: Unpack[Conventions]) -> None:
+        super().__init__(**common)
+        self.num_samples, self.num_classes = num_samples, num_classes
+        self.table = SampleTable(num_samples, width)
+        # Each row's label plus 1, by which a state of another data set is known.
+        self._given = SampleTable(num_samples, 1)
+
+    def step(self, log_p: Tensor, target: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The losses [batch] and the samples' next state, given their present `state` [batch, width]."""
+        raise NotImplementedError
+
     def _losses(self, log_p: Tensor, target: Tensor, index: Tensor | None, counted: Tensor) -> Tensor:
-        if not self._learning:
+        if not self._learning or index is None:
             # A validation row's index would address a training row's state.
             return self.per_sample(log_p, target)
-        if index is None or index.shape != target.shape or index.is_floating_point():
-            raise InputError(f"{type(self).__name__} needs each row's index in the data set, of shape [batch].")
         index = index.to(log_p.device, torch.long)
         state = self.table.read(index)
         losses, next_state = self.step(log_p, target, state)
         # A gradient scaler skips a step whose logits overflowed, and the state must outlive it too.
         usable = counted & next_state.isfinite().all(1)
         self.table.write(index, torch.where(usable[:, None], next_state, state))
+        if self.epoch == 0:
+            self._given.write(index, (target + counted)[:, None])
         return losses
 
-    def _check_values(self, target: Tensor, index: Tensor | None, classes: int) -> None:
-        super()._check_values(target, index, classes)
-        if index is None or index.shape != target.shape or not self._learning:
-            return
-        low, high = int(index.min()), int(index.max())
-        if low < 0 or high >= self.num_samples:
+    def _saved_labels(self, index: Tensor) -> Tensor:
+        return self._given.read(index)[:, 0] - 1
+
+
+class PairLoss(ScheduledLoss):
+    """Weighted cross-entropy for two networks that train together.
+
+    The result is the sum of both networks' losses, or [2, batch] with `reduction="none"`. In validation, every
+    weight is 1.
+    """
+
+    def forward(self, logits: Tensor | Sequence[Tensor], target: Tensor, index: Tensor | None = None) -> Tensor:
+        """`logits` holds each network's [batch, classes] for the same rows."""
+        if len(logits) != 2 or logits[0].ndim != 2 or logits[0].shape != logits[1].shape:
             raise InputError(
-                f"Index {low if low < 0 else high} is out of range for {self.num_samples} samples. "
-                "Pass each row's index in the training set, and the set's length as num_samples."
+                f"{type(self).__name__} takes two networks' logits of one shape: loss((first, second), target)."
             )
-        if low == 0 and high == len(index) - 1 and index.tolist() == list(range(len(index))):
-            # The same rows cannot come twice in an epoch with other labels.
-            epoch, labels = self._counted_from_zero or (None, target)
-            if epoch == self.epoch and len(labels) == len(target) and not labels.equal(target):
-                raise InputError(
-                    "Two batches of one epoch had indices 0, 1, 2, ... and different labels, so these are "
-                    "positions in the batch. Have the data set return each row's own index."
-                )
-            self._counted_from_zero = self.epoch, target.clone()
+        self._check(logits[0], target, index, self._learning)
+        return self._reduced(torch.stack([logits[0], logits[1]]), target, index)
+
+    def row_weights(self, log_p: Tensor, losses: Tensor, counted: Tensor) -> Tensor:
+        """[2, batch] or [batch], from `log_p` [2, batch, classes] and the cross-entropies [2, batch]."""
+        raise NotImplementedError
+
+    def _losses(self, log_p: Tensor, target: Tensor, index: Tensor | None, counted: Tensor) -> Tensor:
+        losses = torch.stack([self.per_sample(own, target) for own in log_p])
+        return losses * self.row_weights(log_p.detach(), losses.detach(), counted) if self._learning else losses

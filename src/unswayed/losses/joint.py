@@ -15,6 +15,8 @@ class JointLoss(StatefulLoss):
     the mean prediction of the last `window` epochs.
     """
 
+    scheduled = True
+
     def __init__(
         self,
         num_samples: int,

@@ -40,6 +40,7 @@ class TCRLoss(StatefulLoss):
         self.gamma = require_range("gamma", gamma, 1)
         self.momentum = require_range("momentum", momentum, 0, 0.999)
         self.squeeze_from, self.delay = squeeze_from, delay
+        self.scheduled = bool(squeeze_from)
 
     def step(self, log_p: Tensor, target: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         classes, label = log_p.shape[1], one_hot(target, log_p)

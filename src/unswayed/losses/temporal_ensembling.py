@@ -26,6 +26,7 @@ class TemporalEnsemblingLoss(StatefulLoss):
         self.strength = require_range("strength", strength, 0)
         self.momentum = require_range("momentum", momentum, 0, 0.999)
         self.ramp_epochs = require_range("ramp_epochs", ramp_epochs, 0)
+        self.scheduled = bool(ramp_epochs)
 
     def step(self, log_p: Tensor, target: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         p = log_p.exp()
