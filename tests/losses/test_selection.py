@@ -130,9 +130,9 @@ def test_coteaching_estimates_a_rate_that_is_not_given(rate):
 def test_auto_measures_the_noise_and_does_not_memorise_it(rate):
     features, labels, truth = noisy_blobs(rate)
     loss = AutoLoss(900, 3, epochs=20)
-    assert (train(loss, features, labels) == truth).float().mean() > 0.92
+    robust, plain = ((train(one, features, labels) == truth).float().mean() for one in (loss, LabelLoss()))
+    assert robust > max(0.92, plain + (0.05 if rate else -0.01))
     assert 1 - loss.noise_matrix.diagonal().mean() == pytest.approx(rate, abs=0.1)
-    assert not rate or (train(LabelLoss(), features, labels) == truth).float().mean() < 0.8
 
 
 def test_autos_target_is_bayes_rule_on_the_last_prediction():

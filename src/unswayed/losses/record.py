@@ -1,7 +1,6 @@
 """Each row's predictions over a run, and what they say about the labels."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import torch
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
     from unswayed.audit.evidence import Evidence
 
 # A network has learned every label, right or wrong, once it disputes hardly any, or few after a sudden fall.
-_HARDLY_ANY, _FEW, _SUDDEN_FALL = 0.005, 0.05, 4
+_HARDLY_ANY, _FEW, _SUDDEN_FALL = 0.005, 0.08, 2.5
 # The columns after the predictions: the number of visits, the last predicted class, and the label plus 1.
 _VISITS, _PREDICTED, _LABEL = -3, -2, -1
 
@@ -79,10 +78,10 @@ class Record(Checked):
         common = 2 * reached.sum(0) > reached[:, 0].sum()
         disputed = ((sums.argmax(2) != labels[:, None]) & reached).sum(0) / reached.sum(0)
         shares = [*disputed[common].tolist(), float((last != labels)[labels >= 0].float().mean())]
-        for stage, (before, share) in enumerate(pairwise([0.0, *shares])):
-            if share < max(_HARDLY_ANY, min(_FEW, before / _SUDDEN_FALL)):
-                return max(1, stage - 1)
-        return None
+        fitted = [stage for stage, share in enumerate(shares) if share < _HARDLY_ANY] or [
+            stage for stage in range(2, len(shares)) if shares[stage] < min(_FEW, shares[stage - 1] / _SUDDEN_FALL)
+        ]
+        return max(1, fitted[0] - 1) if fitted else None
 
     def belief(self) -> "tuple[Evidence, Belief] | None":
         """Of the rows seen so far, in order. None until labels of two classes were seen."""
