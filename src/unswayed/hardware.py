@@ -1,6 +1,13 @@
-"""What this machine computes fastest with."""
+"""What this machine computes fastest with, and how much it holds."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
 
 import torch
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def best_device() -> torch.device:
@@ -16,6 +23,20 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     else:
         native = device.type == "cpu" and _cpu_has("avx512_bf16", "amx_bf16")
     return torch.bfloat16 if native else torch.float32
+
+
+def memory() -> float:
+    """The bytes that this process may use at most. Infinite where the system does not say."""
+    limits = [math.inf]
+    if os.name == "posix":
+        import resource
+
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    for file in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(file).read_text()))
+    return min(limit for limit in limits if limit > 0)
 
 
 def int8_sums_saturate() -> bool:

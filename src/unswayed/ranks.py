@@ -25,7 +25,8 @@ from unswayed.errors import InputError
 from unswayed.progress import showing
 from unswayed.settings import Settings
 
-_P, _T = ParamSpec("_P"), TypeVar("_T")
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 # One process may find its rows in the cache while another encodes for hours.
 _PATIENCE = timedelta(days=1)
 # A process group that the caller made is not ours to use, so this stays (0, 1) beside one.
@@ -69,6 +70,16 @@ def fill_in(rows: torch.Tensor) -> None:
     for source in range(count() if count() > 1 else 0):
         if part := share(len(rows), source):
             dist.broadcast(rows[part.start : part.stop], source)
+
+
+@contextmanager
+def apart() -> Iterator[None]:
+    """A block that every process works through by itself."""
+    token = _place.set((0, 1))
+    try:
+        yield
+    finally:
+        _place.reset(token)
 
 
 def go_on_alone() -> None:

@@ -72,7 +72,9 @@ def test_calibration_blames_no_noise_for_doubt():
 def test_the_calibration_gradient_matches_finite_differences():
     scores, truth, evidence = simulated(60)
     trusted = np.arange(60) < 10
-    arguments = scores, Evidence(np.where(trusted, truth, evidence.labels), 3, trusted), MATRIX + 0.01
+    votes = np.random.default_rng(0).integers(0, 2, (60, 3))
+    evidence = Evidence(np.where(trusted, truth, evidence.labels), 3, trusted, votes, weights=1.0 + truth)
+    arguments = scores, evidence, calibration._likelihood_of_errors(evidence, MATRIX + 0.01)
     point = np.array([-0.3, -1.0, 0.2, -0.1, 0.3, -1.5, -0.5, -2.0])
 
     def cost(at):
@@ -87,7 +89,7 @@ def test_only_mistakes_that_follow_the_input_count_as_tempted():
     generator, best = np.random.default_rng(1), scores.argmax(1)
     blind = draw(MATRIX[best], generator)
     misled = draw(reference_softmax(scores / 3, 1), generator)
-    assert (tempted(scores, blind), tempted(scores, misled), tempted(scores, best)) == (0, 1, 0)
+    assert [tempted(scores, Evidence(labels, scores.shape[1])) for labels in (blind, misled, best)] == [0, 1, 0]
 
 
 def test_a_verdict_worked_by_hand():

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import rankdata
 
-from unswayed.audit.calibration import Calibration, calibrate, sample_of
+from unswayed.audit.calibration import Calibration, calibrate, sample_of, surveyed
+from unswayed.audit.computed import Table, rowwise
 from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import fitted_matrix, logarithm, posterior, softmax
 
@@ -27,7 +28,7 @@ _CLEAR_SHARE, _CLEAREST_SHARE = 0.7, 0.3
 class Belief:
     """Scores for each row's true class, from its input alone, and the noise that goes with them."""
 
-    scores: np.ndarray
+    scores: Table
     matrix: np.ndarray
     doubt: float
     """The model's expected error, as a share of that of always naming the largest class."""
@@ -36,25 +37,28 @@ class Belief:
     """A noise rate shown by other means, which the verdict must not fall short of."""
 
     @classmethod
-    def cautious(cls, scores: np.ndarray, calibration: Calibration) -> "Belief":
+    def cautious(cls, scores: Table, evidence: Evidence, calibration: Calibration) -> "Belief":
         """Blames noise only where doubt about the class cannot explain the labels."""
         scores = calibration.apply(scores)
-        return cls(scores, calibration.matrix, _doubt(scores), calibration.informative)
+        return cls(scores, calibration.matrix, _doubt(scores, evidence), calibration.informative)
 
     @classmethod
-    def bold(cls, scores: np.ndarray, evidence: Evidence) -> "Belief":
+    def bold(cls, scores: Table, evidence: Evidence) -> "Belief":
         """Takes the model's best guess as nearly sure, and blames noise for the rest."""
-        sharp, rows = np.float32(_BOLD_SHARPNESS) * scores, sample_of(evidence)
-        return cls(sharp, fitted_matrix(sharp[rows], evidence.take(rows)), _doubt(scores))
+        sharp, rows = rowwise(lambda rows: np.float32(_BOLD_SHARPNESS) * rows, scores), sample_of(evidence)
+        return cls(sharp, fitted_matrix(sharp[rows], evidence.take(rows)), _doubt(scores, evidence))
 
     def toward(self, other: "Belief", share: float) -> "Belief":
+        def between(own: Table, its: Table) -> Table:
+            return own + float(share) * (its - own)
+
         names = "scores", "matrix", "doubt", "least_rate"
-        pairs = {name: (getattr(self, name), getattr(other, name)) for name in names}
-        return replace(self, **{name: own + float(share) * (its - own) for name, (own, its) in pairs.items()})
+        return replace(self, **{name: rowwise(between, getattr(self, name), getattr(other, name)) for name in names})
 
     def noise_rate(self, evidence: Evidence) -> float:
+        scores, evidence = surveyed(self.scores, evidence)
         rows = np.flatnonzero(evidence.labels >= 0)
-        right = posterior(self.scores, evidence, self.matrix)[rows, evidence.labels[rows]]
+        right = posterior(scores, evidence, self.matrix)[rows, evidence.labels[rows]]
         return 1 - float(right.mean(dtype=float))
 
 
@@ -63,13 +67,14 @@ def confirmed(cautious_rate: float, bold_rate: float) -> float:
     return min(1.0, (max(0.0, cautious_rate) / max(1e-9, bold_rate) / _CONFIRMED_SHARE) ** 2)
 
 
-def tempted(scores: np.ndarray, labels: np.ndarray) -> float:
+def tempted(scores: Table, evidence: Evidence) -> float:
     """How surely wrong labels depend on the input, from 0 to 1.
 
     Among a class's clearer rows, people give the label "dog" to the cats that look most like dogs. Noise that
     ignores the input gives it to a cat of average dog-likeness, and the cautious reading measures that well.
     """
-    percentiles = []
+    scores, evidence = surveyed(scores, evidence)
+    percentiles, labels = [], evidence.labels
     for own, rows in _clearer_rows(scores, labels, _CLEAR_SHARE):
         others, columns = np.unique(labels[rows], return_inverse=True)
         ranks = rankdata(scores[np.ix_(rows, others)] - scores[rows, own, None], axis=0)
@@ -79,23 +84,24 @@ def tempted(scores: np.ndarray, labels: np.ndarray) -> float:
     return float(np.clip((lower_bound - _TEMPTED_FROM) / (_TEMPTED_AT - _TEMPTED_FROM), 0, 1))
 
 
-def belief_from(probabilities: np.ndarray, evidence: Evidence, *, seen: bool) -> Belief:
+def belief_from(probabilities: Table, evidence: Evidence, *, seen: bool) -> Belief:
     """From any model's probabilities [rows, classes].
 
     A model that has `seen` the labels leans toward them, which hides noise of any kind from the cautious reading.
     """
     scores = logarithm(probabilities)
-    cautious = Belief.cautious(scores, calibrate(scores, evidence))
+    cautious = Belief.cautious(scores, evidence, calibrate(scores, evidence))
     if not cautious.informative:
         return cautious
     bold = Belief.bold(cautious.scores, evidence)
     rates = cautious.noise_rate(evidence), bold.noise_rate(evidence)
     if seen:
-        clearest = _clearer_rows(scores, evidence.labels, _CLEAREST_SHARE)
-        differs = np.concatenate([evidence.labels[rows] != own for own, rows in clearest])
+        sample, sampled = surveyed(scores, evidence)
+        clearest = _clearer_rows(sample, sampled.labels, _CLEAREST_SHARE)
+        differs = np.concatenate([sampled.labels[rows] != own for own, rows in clearest])
         share = confirmed(max(rates[0], differs.sum() / max(1, len(differs))), rates[1])
     else:
-        share = confirmed(*rates) * tempted(scores, evidence.labels)
+        share = confirmed(*rates) * tempted(scores, evidence)
     return cautious.toward(replace(bold, scores=cautious.scores, least_rate=rates[1]), share)
 
 
@@ -107,6 +113,6 @@ def _clearer_rows(scores: np.ndarray, labels: np.ndarray, share: float) -> Itera
         yield own, rows[np.argsort(best_two[rows, 0] - best_two[rows, 1])[: int(share * len(rows))]]
 
 
-def _doubt(scores: np.ndarray) -> float:
-    beliefs = softmax(scores)[0]
+def _doubt(scores: Table, evidence: Evidence) -> float:
+    beliefs = softmax(surveyed(scores, evidence)[0])[0]
     return float((1 - beliefs.max(1).mean()) / max(1e-9, 1 - beliefs.mean(0).max()))

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit, xlogy
 
+from unswayed.audit import computed
+from unswayed.audit.computed import Table, rowwise
 from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import error_rates, fitted_matrix, matrix_from, posterior, softmax, with_rates
 
@@ -28,8 +30,8 @@ class Calibration:
     informative: bool
     """Whether that gain is more than chance and more than a trifle."""
 
-    def apply(self, scores: np.ndarray) -> np.ndarray:
-        return np.float32(self.sharpness) * scores + self.bias.astype(np.float32)
+    def apply(self, scores: Table) -> Table:
+        return rowwise(lambda rows: np.float32(self.sharpness) * rows + self.bias.astype(np.float32), scores)
 
 
 def sample_of(evidence: Evidence) -> np.ndarray:
@@ -37,10 +39,20 @@ def sample_of(evidence: Evidence) -> np.ndarray:
     rows = np.flatnonzero((evidence.labels >= 0) | (evidence.counts.sum(1) > 0))
     shares = np.bincount(evidence.labels[rows].clip(0)) / len(rows)
     wanted = max(_SAMPLE_ROWS, int(min(30 / shares[shares > 0].min(), 3e7 / evidence.num_classes)))
+    if evidence.is_vast:
+        wanted = min(wanted, computed.CELLS_PER_READ // evidence.num_classes)
     return rows if len(rows) <= wanted else np.sort(np.random.default_rng(0).choice(rows, wanted, False))
 
 
-def calibrate(scores: np.ndarray, evidence: Evidence) -> Calibration:
+def surveyed(scores: Table, evidence: Evidence) -> tuple[np.ndarray, Evidence]:
+    """The rows to take a statistic over: all of them, or a sample of a vast table."""
+    if not evidence.is_vast:
+        return scores, evidence
+    rows = sample_of(evidence)
+    return scores[rows], evidence.take(rows)
+
+
+def calibrate(scores: Table, evidence: Evidence) -> Calibration:
     """`scores` are logits [rows, classes] from a model that has not memorised these rows' labels."""
     rows = sample_of(evidence)
     scores, evidence, classes = scores[rows].astype(np.float32), evidence.take(rows), evidence.num_classes
@@ -54,7 +66,8 @@ def calibrate(scores: np.ndarray, evidence: Evidence) -> Calibration:
     bounds = [(-9, 4), (_LEAST_ODDS, 3)] + [(None, None)] * classes + [(_LEAST_ODDS - 3, 3)] * classes
     for rounds_left in (1, 0):
         options = {"maxfun": 40, "ftol": 2e-6}
-        point = minimize(_cost, point, (scores, evidence, matrix), "L-BFGS-B", True, bounds=bounds, options=options).x
+        fixed = scores, evidence, _likelihood_of_errors(evidence, matrix)
+        point = minimize(_cost, point, fixed, "L-BFGS-B", True, bounds=bounds, options=options).x
         sharpness, bias, rates = float(np.exp(point[0])), point[2 : 2 + classes], expit(point[2 + classes :])
         logits, matrix = sharpness * scores + bias.astype(np.float32), with_rates(matrix, rates)
         for _ in range(3 * rounds_left):
@@ -64,24 +77,33 @@ def calibrate(scores: np.ndarray, evidence: Evidence) -> Calibration:
     return Calibration(sharpness * unit, bias, matrix, gain, bool(gain > max(0.01 * entropy, chance)))
 
 
-def _cost(point: np.ndarray, scores: np.ndarray, evidence: Evidence, matrix: np.ndarray) -> tuple[float, np.ndarray]:
+def _likelihood_of_errors(evidence: Evidence, matrix: np.ndarray) -> np.ndarray:
+    """The part of the log-likelihood that says where errors go, which the rates leave alone."""
+    return evidence.log_likelihood(with_rates(matrix, np.ones(len(matrix))) + np.eye(len(matrix)))
+
+
+def _cost(point: np.ndarray, scores: np.ndarray, evidence: Evidence, errors: np.ndarray) -> tuple[float, np.ndarray]:
     """The negative log-posterior of (log sharpness, common odds, biases, odds per class), and its gradient."""
     (log_sharpness, common), (bias, odds) = point[:2], point[2:].reshape(2, -1)
     sharpness, rates = float(np.exp(log_sharpness)), expit(odds)
     logits = sharpness * scores + bias.astype(np.float32)
     beliefs, before = softmax(logits)
-    posteriors, after = softmax(logits + evidence.log_likelihood(with_rates(matrix, rates)))
+    # Each voice counts as an error, and then the class that it names gets the odds of being right.
+    voices, named = evidence.voices
+    logits += errors + np.outer(voices, np.log(rates).astype(np.float32))
+    logits[named.coords] -= named.data * odds[named.col]
+    posteriors, after = softmax(logits)
     if evidence.weights is not None:
         for table in beliefs.T, posteriors.T, before, after:
             table *= evidence.importance
-    joint = (evidence.counts.T @ posteriors).T
+    right = np.bincount(named.col, named.data * posteriors[named.coords], len(odds))
     spread = (odds - common) / _ODDS_SPREAD**2
     cost = (before - after).sum(dtype=float) + (bias @ bias + spread @ (odds - common)) / 2
     beliefs -= posteriors
     gradient = [
         [sharpness * float(np.vdot(beliefs, scores)), _BURDEN_OF_PROOF - spread.sum()],
         np.ones(len(beliefs), np.float32) @ beliefs + bias,
-        joint.diagonal() - joint.sum(1) * (1 - rates) + spread,
+        right - (voices @ posteriors) * (1 - rates) + spread,
     ]
     return cost + _BURDEN_OF_PROOF * common, np.concatenate(gradient)
 

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 _NEAR = 0.03
 _MOST_COPIES = 10
 _SKETCH_WIDTH, _SORTS, _BITS = 64, 12, 24
+_BLOCK = 8192
 
 
 def looks_embedded(array: np.ndarray) -> bool:
@@ -68,20 +69,23 @@ def copies_across(train: np.ndarray, test: np.ndarray) -> list[tuple[int, int]]:
 def _sketch(arrays: tuple[np.ndarray, ...]) -> np.ndarray:
     """A random projection, which keeps distances to within about a tenth."""
     directions = np.random.default_rng(0).standard_normal((arrays[0].shape[1], _SKETCH_WIDTH), np.float32)
-    sketch = np.concatenate([array @ directions for array in arrays])
-    return sketch - sketch.mean(0)
+    blocks = (array[start : start + _BLOCK] for array in arrays for start in range(0, len(array), _BLOCK))
+    sketch = np.concatenate([block @ directions for block in blocks])
+    sketch -= sketch.mean(0, dtype=float)
+    return sketch
 
 
 def _near_pairs(sketch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sort by the sides of random planes, several times over, and compare rows that land next to each other."""
-    generator, limit = np.random.default_rng(1), _NEAR * 2 * sketch.var(0).sum()
+    generator, limit = np.random.default_rng(1), _NEAR * 2 * np.einsum("ij,ij->i", sketch, sketch).mean()
     pairs = []
     for _ in range(_SORTS):
         sides = sketch @ generator.standard_normal((_SKETCH_WIDTH, _BITS), np.float32) > 0
         order = np.argsort(sides @ 2 ** np.arange(_BITS, dtype=np.float32))
-        gaps = np.diff(sketch[order], axis=0)
-        near = np.flatnonzero(np.einsum("ij,ij->i", gaps, gaps) < limit)
-        pairs.append((order[near], order[near + 1]))
+        for start in range(0, len(order), _BLOCK):
+            gaps = np.diff(sketch[order[start : start + _BLOCK + 1]], axis=0)
+            near = start + np.flatnonzero(np.einsum("ij,ij->i", gaps, gaps) < limit)
+            pairs.append((order[near], order[near + 1]))
     first, second = np.concatenate(pairs, axis=1)
     return first, second
 

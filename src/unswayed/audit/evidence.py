@@ -7,6 +7,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from unswayed.audit import computed
+from unswayed.audit.computed import Computed, Table
+
 IMPOSSIBLE = -40.0
 """The logarithm that stands for a probability of 0. Anything lower would slow float32 arithmetic to a crawl."""
 
@@ -28,6 +31,11 @@ class Evidence:
     def take(self, rows: np.ndarray) -> Self:
         arrays = {name: getattr(self, name) for name in ("labels", "trusted", "votes", "groups", "weights")}
         return replace(self, **{name: array[rows] for name, array in arrays.items() if array is not None})
+
+    @property
+    def is_vast(self) -> bool:
+        """Whether a table of every row and class is too large to hold."""
+        return computed.too_large(len(self.labels), self.num_classes)
 
     @cached_property
     def importance(self) -> np.ndarray:
@@ -51,9 +59,20 @@ class Evidence:
             counts = counts.multiply(~self.trusted[:, None]).tocsr()
         return counts.astype(np.float32)
 
-    def log_likelihood(self, noise_matrix: np.ndarray) -> np.ndarray:
+    @cached_property
+    def voices(self) -> tuple[np.ndarray, sparse.coo_array]:
+        """The sum of each row's `counts`, and their entries."""
+        return self.counts.sum(1), self.counts.tocoo()
+
+    def log_likelihood(self, noise_matrix: np.ndarray) -> Table:
         """log P(what is known of a row | true class) [rows, classes], under a [true, given] matrix."""
-        result = self.counts @ np.log(noise_matrix.T.clip(1e-15)).astype(np.float32, order="C")
+        logarithms = np.log(noise_matrix.T.astype(np.float32, order="C").clip(1e-15))
+        if self.is_vast:
+            return Computed(lambda rows: self.take(rows)._log_likelihood(logarithms))
+        return self._log_likelihood(logarithms)
+
+    def _log_likelihood(self, logarithms: np.ndarray) -> np.ndarray:
+        result = self.counts @ logarithms
         if self.trusted is not None:
             result[self.trusted] = IMPOSSIBLE
             result[self.trusted, self.labels[self.trusted]] = 0

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from unswayed.audit.computed import Table, rowwise
 from unswayed.audit.evidence import IMPOSSIBLE, Evidence
 
 
@@ -18,15 +19,15 @@ def log_softmax(scores: np.ndarray) -> np.ndarray:
     return scores - softmax(scores)[1][:, None]
 
 
-def logarithm(probabilities: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(probabilities, np.exp(IMPOSSIBLE), dtype=np.float32))
+def logarithm(probabilities: Table) -> Table:
+    return rowwise(lambda rows: np.log(np.maximum(rows, np.exp(IMPOSSIBLE), dtype=np.float32)), probabilities)
 
 
-def posterior(scores: np.ndarray, evidence: Evidence, matrix: np.ndarray) -> np.ndarray:
+def posterior(scores: Table, evidence: Evidence, matrix: np.ndarray) -> Table:
     """P(true class | input, label), from a model's scores for the input alone."""
     if evidence.trusted is not None:
-        scores = np.where(evidence.trusted[:, None], 0, scores)
-    return softmax(scores + evidence.log_likelihood(matrix))[0]
+        scores = rowwise(lambda trusted, rows: np.where(trusted[:, None], 0, rows), evidence.trusted, scores)
+    return rowwise(lambda prior, chances: softmax(prior + chances)[0], scores, evidence.log_likelihood(matrix))
 
 
 def uniform_noise(classes: int, rate: float) -> np.ndarray:

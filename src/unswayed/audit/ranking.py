@@ -8,6 +8,8 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from unswayed.audit.belief import Belief
+from unswayed.audit.calibration import surveyed
+from unswayed.audit.computed import in_reads
 from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import posterior
 
@@ -55,42 +57,48 @@ class Verdict:
 
 
 def judge(evidence: Evidence, belief: Belief) -> Verdict:
-    posteriors = posterior(belief.scores, evidence, belief.matrix)
-    rows = np.flatnonzero(evidence.labels >= 0)
-    labels = evidence.labels[rows]
-    _raise_to_rate(posteriors, evidence, belief.least_rate)
-    joint = (Evidence(evidence.labels, evidence.num_classes).counts.T @ posteriors).T.astype(np.float64)
-    suggested = posteriors.argmax(1)
-    # Summing the other classes keeps the order among labels that are almost surely right, and the
-    # ratio that among labels that are almost surely wrong.
-    right = posteriors[rows, labels].astype(np.float64)
-    posteriors[rows, labels] = 0
-    wrong = posteriors.sum(1, dtype=np.float64)[rows]
-    p_wrong = np.full(len(posteriors), np.nan)
-    p_wrong[rows] = wrong / (wrong + right)
+    table, labels, classes = posterior(belief.scores, evidence, belief.matrix), evidence.labels, evidence.num_classes
+    discount = _discount(*surveyed(table, evidence), belief.least_rate)
+    joint, p_wrong = np.zeros((classes, classes)), np.full(len(labels), np.nan)
+    suggested, best_other = np.zeros((2, len(labels)), np.int64)
+    for part in in_reads(len(labels), classes):
+        posteriors, known = table[part], evidence.take(part)
+        rows, doubted = np.flatnonzero(known.labels >= 0), _doubted(known)
+        posteriors[doubted, known.labels[doubted]] *= discount
+        posteriors /= posteriors.sum(1, keepdims=True)
+        joint += (Evidence(known.labels, classes).counts.T @ posteriors).T
+        suggested[part] = posteriors.argmax(1)
+        # Summing the other classes keeps the order among labels that are almost surely right, and the
+        # ratio that among labels that are almost surely wrong.
+        right = posteriors[rows, known.labels[rows]].astype(np.float64)
+        posteriors[rows, known.labels[rows]] = 0
+        wrong = posteriors.sum(1, dtype=np.float64)[rows]
+        p_wrong[part[rows]], best_other[part] = wrong / (wrong + right), posteriors.argmax(1)
     if evidence.trusted is not None:
         p_wrong[evidence.trusted] = 0
     flagged = best_flags(np.nan_to_num(p_wrong)) & belief.informative
-    suggested[flagged] = posteriors[flagged].argmax(1)
     if not belief.informative:
-        suggested[rows] = labels
-        return Verdict(p_wrong, suggested, flagged, joint, "weak")
+        return Verdict(p_wrong, np.where(labels >= 0, labels, suggested), flagged, joint, "weak")
+    suggested[flagged] = best_other[flagged]
     return Verdict(p_wrong, suggested, flagged, joint, "overlap" if belief.doubt > _OVERLAP_FROM else "good")
 
 
-def _raise_to_rate(posteriors: np.ndarray, evidence: Evidence, rate: float) -> None:
-    """Divide every doubtful label's odds by one factor, so that at least `rate` of the labels are wrong."""
+def _doubted(evidence: Evidence) -> np.ndarray:
     labelled = evidence.labels >= 0
-    rows = np.flatnonzero(labelled if evidence.trusted is None else labelled & ~evidence.trusted)
-    right = posteriors[rows, evidence.labels[rows]].astype(np.float64).clip(1e-30, 1 - 1e-12)
+    return np.flatnonzero(labelled if evidence.trusted is None else labelled & ~evidence.trusted)
+
+
+def _discount(posteriors: np.ndarray, evidence: Evidence, rate: float) -> float:
+    """The one factor on every doubted label's odds that makes at least `rate` of the labels wrong."""
+    rows = _doubted(evidence)
+    odds = logit(posteriors[rows, evidence.labels[rows]].astype(np.float64).clip(1e-30, 1 - 1e-12))
 
     def shortfall(log_factor: float) -> float:
-        return rate * labelled.sum() - expit(log_factor - logit(right)).sum()
+        return rate * (evidence.labels >= 0).sum() - expit(log_factor - odds).sum()
 
-    if shortfall(0) > 0:
-        log_factor = _MOST_RAISE if shortfall(_MOST_RAISE) > 0 else brentq(shortfall, 0, _MOST_RAISE, xtol=1e-3)
-        posteriors[rows, evidence.labels[rows]] *= np.exp(-log_factor)
-        posteriors /= posteriors.sum(1, keepdims=True)
+    if shortfall(0) <= 0:
+        return 1.0
+    return np.exp(-(_MOST_RAISE if shortfall(_MOST_RAISE) > 0 else brentq(shortfall, 0, _MOST_RAISE, xtol=1e-3)))
 
 
 def best_flags(p_wrong: np.ndarray) -> np.ndarray:

@@ -27,20 +27,23 @@ class Inputs(Protocol):
 
 
 class FeatureInputs(Inputs):
-    """Feature vectors. A view drops a random share of the features, which must be centred on 0."""
+    """Feature vectors. A view drops a random share of the features, which must be centred on 0.
 
-    def __init__(self, features: Tensor, dropout: float = 0.0) -> None:
-        self.features, self._dropout = features, dropout
+    Rows come as `dtype`, however they are stored.
+    """
+
+    def __init__(self, features: Tensor, dropout: float = 0.0, dtype: torch.dtype = torch.float32) -> None:
+        self.features, self._dropout, self._dtype = features, dropout, dtype
         # Drawing a mask per row would cost more than the head's own forward pass.
         pool = _MASKS_IN_POOL if dropout else 0
         draws = torch.rand(pool, features.shape[1], generator=torch.Generator().manual_seed(0))
-        self._masks = ((draws >= dropout) / (1 - dropout)).to(features.device)
+        self._masks = ((draws >= dropout) / (1 - dropout)).to(features.device, dtype)
 
     def __len__(self) -> int:
         return len(self.features)
 
     def plain(self, index: Tensor) -> Tensor:
-        return self.features.index_select(0, index)
+        return self.features.index_select(0, index).to(self._dtype)
 
     def views(self, index: Tensor, count: int) -> list[Tensor]:
         rows = self.plain(index)
@@ -57,6 +60,9 @@ class ImageInputs(Inputs):
     Batches are float32 from 0 to 255. A shift uncovers black, or the edge's colour with `border="replicate"`.
     """
 
+    alternate = False
+    """Mirror each image in every other epoch, and in every other view. A short run then sees both sides evenly."""
+
     def __init__(
         self, pixels: Tensor | np.ndarray, shift: int = 0, mirror: bool = False, border: str = "constant"
     ) -> None:
@@ -70,21 +76,27 @@ class ImageInputs(Inputs):
 
     def views(self, index: Tensor, count: int) -> list[Tensor]:
         padded = functional.pad(self._read(index), [self.shift] * 4, self.border).permute(0, 2, 3, 1).contiguous()
-        return [self._crop(padded) for _ in range(count)]
+        return [self._crop(padded, self._mirrored(index, view)) for view in range(count)]
+
+    def _mirrored(self, index: Tensor, view: int) -> Tensor:
+        if not self.alternate:
+            return torch.rand(len(index), device=index.device) < 0.5
+        # The high bits of a multiplicative hash, so that a row's side has nothing to do with its place.
+        return (index * 2654435761 // 2**16 + self.epoch + view) % 2 == 1
 
     def _read(self, index: Tensor) -> Tensor:
         if isinstance(self.pixels, Tensor):
             return self.pixels.index_select(0, index)
         return torch.from_numpy(self.pixels[index.cpu().numpy()]).to(index.device)
 
-    def _crop(self, padded: Tensor) -> Tensor:
+    def _crop(self, padded: Tensor, mirrored: Tensor) -> Tensor:
         """Shift and mirror the whole batch with one lookup of pixels."""
         rows, height, width, channels = padded.shape
         steps = partial(torch.arange, device=padded.device)
         top, left = torch.randint(2 * self.shift + 1, (2, rows, 1), device=padded.device)
         down, across = top + steps(height - 2 * self.shift), left + steps(width - 2 * self.shift)
         if self.mirror:
-            across = torch.where(torch.rand(rows, 1, device=padded.device) < 0.5, across.flip(1), across)
+            across = torch.where(mirrored[:, None], across.flip(1), across)
         places = (steps(rows)[:, None, None] * height + down[:, :, None]) * width + across[:, None, :]
         pixels = padded.view(-1, channels).index_select(0, places.flatten())
         return pixels.view(*places.shape, channels).permute(0, 3, 1, 2).float()

@@ -45,6 +45,11 @@ class Features:
                 features.pretrained[column] = text.TextEncoder(backbone, settings.precision)
         return features
 
+    @property
+    def width(self) -> int:
+        widths = [encoder.width for encoder in self.pretrained.values()]
+        return self.table.width + sum(widths) + sum(len(ngrams.rarity) for ngrams in self.ngrams.values())
+
     def transform(self, dataset: Dataset) -> Encoded:
         result = Encoded(self.table.transform(dataset.cells))
         blocks = [result.array] if self.table.width else []

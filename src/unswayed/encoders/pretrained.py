@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,9 @@ from unswayed.progress import track
 _PREPROCESSING_VERSION = 1
 _CHUNK_ROWS = 512
 _CHUNK_BYTES = 128 * 2**20
+# Keeps prepared inputs apart from files and texts in the cache: it is not UTF-8, and starts no image format.
+_PREPARED = b"\xffprepare"
+_Preparer = Callable[[bytes], np.ndarray]
 
 
 class PretrainedEncoder(ABC):
@@ -64,19 +67,32 @@ class PretrainedEncoder(ABC):
         with ThreadPoolExecutor(1) as thread:
             return self._unit(self.probes()[:1], thread).shape[1]
 
-    def encode(self, read: Callable[[int], bytes], rows: int, description: str) -> Encoded:
+    def encode(
+        self, read: Callable[[int], bytes], rows: int, description: str, prepare: _Preparer | None = None
+    ) -> Encoded:
         """Encode `read(0)` to `read(rows - 1)`, to unit length. Several processes each take a share."""
         if len(precisions := set(ranks.from_all(self.engine.precision))) > 1:
             raise InputError(f"The nodes compute in {' and '.join(sorted(precisions))}. Pass --precision float32.")
         result = Encoded(np.zeros((rows, self.width), np.float32))
-        self._encode_into(result, read, ranks.share(rows), description)
+        self._encode_into(result, read, prepare or self.prepare, ranks.share(rows), description)
         ranks.fill_in(torch.from_numpy(result.array))
         parts = ranks.from_all((result.failures, result.computed))
         result.failures = {row: reason for failures, _ in parts for row, reason in failures.items()}
         result.computed = sum(computed for _, computed in parts)
         return result
 
-    def _encode_into(self, result: Encoded, read: Callable[[int], bytes], rows: range, description: str) -> None:
+    def encode_prepared(self, inputs: np.ndarray) -> np.ndarray:
+        """The features of pixels or token ids."""
+        kind, shape = inputs[0].dtype, (-1, *inputs[0].shape[1:])
+
+        def restored(content: bytes) -> np.ndarray:
+            return np.frombuffer(content, kind, offset=len(_PREPARED)).reshape(shape).copy()
+
+        return self.encode(lambda row: _PREPARED + inputs[row].tobytes(), len(inputs), "Encoding", restored).array
+
+    def _encode_into(
+        self, result: Encoded, read: Callable[[int], bytes], prepare: _Preparer, rows: range, description: str
+    ) -> None:
         """Holds a chunk of contents at a time."""
         cache = FeatureCache(f"{self._key}-{self.engine.precision}")
         with ThreadPoolExecutor(torch.get_num_threads()) as threads, track(description, len(rows)) as advance:
@@ -94,7 +110,9 @@ class PretrainedEncoder(ABC):
                     row += 1
                 vectors = cache.read(list(contents))
                 missing = [key for key in contents if key not in vectors]
-                prepared = dict(zip(missing, threads.map(self._try, map(contents.get, missing)), strict=True))
+                prepared = dict(
+                    zip(missing, threads.map(partial(self._try, prepare), map(contents.get, missing)), strict=True)
+                )
                 if ready := {key: item for key, item in prepared.items() if not isinstance(item, str)}:
                     fresh = dict(zip(ready, self._unit(list(ready.values()), threads), strict=True))
                     cache.write(fresh)
@@ -107,9 +125,9 @@ class PretrainedEncoder(ABC):
                         result.failures[position] = str(prepared[key])
                 advance(row - first)
 
-    def _try(self, content: bytes) -> np.ndarray | str:
+    def _try(self, prepare: _Preparer, content: bytes) -> np.ndarray | str:
         try:
-            return self.prepare(content)
+            return prepare(content)
         except UnreadableImage as error:
             return str(error)
 

@@ -11,11 +11,13 @@ import numpy as np
 import torch
 from torch import nn
 
+from unswayed.audit.belief import Belief
 from unswayed.audit.evidence import Evidence
 from unswayed.audit.ranking import Verdict
 from unswayed.data.dataset import Dataset
 from unswayed.data.views import Inputs
 from unswayed.encoders.base import Encoding
+from unswayed.learners.memory import Needs, table_bytes
 from unswayed.methods import MethodChoice, Task
 from unswayed.methods.base import Guide
 from unswayed.settings import Settings
@@ -34,6 +36,8 @@ class Outcome:
     """A group number per row, shared by rows whose inputs are the same or nearly so."""
     history: list[dict[str, float]]
     facts: dict[str, Any] = field(default_factory=dict)
+    belief: Belief | None = None
+    """What the verdict rests on."""
 
 
 class Learner(ABC):
@@ -52,6 +56,10 @@ class Learner(ABC):
         self, array: np.ndarray, evidence: Evidence, method: MethodChoice, seed: int, watcher: Watcher | None = None
     ) -> Outcome:
         """Train afresh on rows that `encoding` made."""
+
+    def memory_needed(self, rows: int, classes: int, method: MethodChoice) -> Needs:
+        """What `fit` cannot do without, known before anything is encoded."""
+        return table_bytes(rows, classes, method)
 
     @abstractmethod
     def predict_proba(self, array: np.ndarray) -> np.ndarray: ...

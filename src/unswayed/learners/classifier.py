@@ -13,6 +13,8 @@ from scipy import sparse
 from torch import nn
 
 from unswayed import hardware
+from unswayed.audit.calibration import surveyed
+from unswayed.audit.computed import rowwise
 from unswayed.audit.duplicates import apart, copy_groups, looks_embedded
 from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import logarithm, softmax
@@ -20,10 +22,12 @@ from unswayed.audit.ranking import judge
 from unswayed.data.views import FeatureInputs
 from unswayed.learners.base import Outcome, Watcher, make_task, watching
 from unswayed.learners.first_opinion import Opinion, Scorer, first_opinion
+from unswayed.learners.memory import check_memory, table_bytes
 from unswayed.learners.scaling import Scaler
 from unswayed.learners.trees import Trees
 from unswayed.methods import MethodChoice
 from unswayed.methods.base import Guide
+from unswayed.methods.tables import for_audit, for_training
 from unswayed.models.head import head
 from unswayed.training.checkpoint import Checkpoint
 from unswayed.training.recipe import Recipe
@@ -31,6 +35,7 @@ from unswayed.training.trainer import probabilities, train
 
 _WEIGHTS, _TREES = "head.safetensors", "trees-{}.txt"
 _DROPOUT = 0.2
+_MOST_CELLS_IN_FLOAT32 = 10**8
 
 
 class FeatureClassifier:
@@ -39,6 +44,9 @@ class FeatureClassifier:
     scaler: Scaler
     network: nn.Module
     scorer: Scorer | None = None
+
+    def __init__(self, precision: str = "auto") -> None:
+        self.precision = precision
 
     def fit(
         self,
@@ -53,23 +61,27 @@ class FeatureClassifier:
         checkpoint: Checkpoint | None = None,
     ) -> Outcome:
         """`embedded` says whether the features come from an encoder of images or text. None infers it."""
+        check_memory(table_bytes(matrix.shape[0], evidence.num_classes, method))
         if embedded is None:
             embedded = matrix.shape[1] >= 1000 if sparse.issparse(matrix) else looks_embedded(matrix)
         self.scaler = Scaler.fit(matrix, together=embedded and _columns_are_alike(matrix))
-        features = self.scaler.transform(matrix)
+        halved = embedded and matrix.shape[0] * len(self.scaler.centre) > _MOST_CELLS_IN_FLOAT32
+        features = self.scaler.transform(matrix, np.float16 if halved else np.float32)
         copies = copy_groups(features, embedded=embedded)
         evidence = replace(evidence, groups=apart(copies, evidence.groups, embedded=embedded))
         opinion = first_opinion(features, evidence, seed, embedded=embedded)
         guided, device, (rows, width) = method.base == "auto", hardware.best_device(), features.shape
         self.scorer = opinion.scorer if guided else None
 
+        # A table's numbers may differ in their last digits, and its few columns cost little.
+        recipe = _recipe(rows, epochs, guided=guided, fast=embedded and self.precision == "auto")
         # Dropping one of a table's few columns would not leave a view of the same row.
-        inputs = FeatureInputs(torch.from_numpy(features).to(device), _DROPOUT * min(1, width / 200))
+        dropout = _DROPOUT * min(1, width / 200)
+        inputs = FeatureInputs(torch.from_numpy(features).to(device), dropout, recipe.dtype_on(device))
         guide = _guide(opinion, evidence, device) if guided else None
         task = make_task(inputs, evidence, partial(head, width, evidence.num_classes), device, guide)
-        recipe = _recipe(rows, epochs, guided=guided)
         run = train(task, method, recipe, seed, watching(watcher, self._predict), checkpoint)
-        self.network, record = run.networks[0].cpu().eval(), run.record.cpu().numpy()
+        self.network, record = run.networks[0].cpu().eval(), for_audit(run.record)
 
         facts = {"recipe": asdict(recipe), **run.method.facts}
         if guide is None:
@@ -78,9 +90,12 @@ class FeatureClassifier:
             belief = replace(opinion.belief, scores=logarithm(record), least_rate=rate)
         else:
             belief = opinion.revised(logarithm(record), evidence)
-            facts |= {"anchor": float(guide.anchors.mean()), "boldness": opinion.boldness}
+            facts |= {
+                "anchor": float(opinion.scorer.row_anchors(surveyed(opinion.belief.scores, evidence)[0]).mean()),
+                "boldness": opinion.boldness,
+            }
             facts["trees"] = opinion.scorer.trees is not None
-        return Outcome(judge(evidence, belief), copies, run.history, facts)
+        return Outcome(judge(evidence, belief), copies, run.history, facts, belief)
 
     def predict_proba(self, matrix: Any) -> np.ndarray:
         return self._predict(self.network, matrix)
@@ -127,16 +142,17 @@ class FeatureClassifier:
 
 def _guide(opinion: Opinion, evidence: Evidence, device: torch.device) -> Guide:
     scores = opinion.belief.scores
-    tables = scores, evidence.log_likelihood(opinion.belief.matrix), opinion.scorer.row_anchors(scores)
-    return Guide(*(torch.from_numpy(table).to(device, torch.float32) for table in tables))
+    tables = scores, evidence.log_likelihood(opinion.belief.matrix), rowwise(opinion.scorer.row_anchors, scores)
+    return Guide(*(for_training(table, device) for table in tables))
 
 
-def _recipe(rows: int, epochs: int | None, *, guided: bool) -> Recipe:
+def _recipe(rows: int, epochs: int | None, *, guided: bool, fast: bool) -> Recipe:
     """A guided head needs few passes. The other methods work through what earlier epochs learned."""
     batch_size = int(np.clip(rows // 12, 64, 512))
     steps, least = (300, 4) if guided else (600, 12)
     epochs = epochs or int(np.clip(round(steps / math.ceil(rows / batch_size)), least, 100))
-    return Recipe(epochs, batch_size, "adamw", 1e-2, 0.3, "matrices", "cosine", warm_up=0.07, precision="float32")
+    recipe = Recipe(epochs, batch_size, "adamw", 1e-2, 0.3, "matrices", "cosine", warm_up=0.07)
+    return recipe if fast else replace(recipe, precision="float32")
 
 
 def _columns_are_alike(matrix: Any) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from unswayed.audit.belief import Belief, confirmed, tempted
 from unswayed.audit.calibration import calibrate
 from unswayed.audit.clusters import fit_clusters
+from unswayed.audit.computed import Table, rowwise
 from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import softmax, uniform_noise
 from unswayed.learners.trees import Trees, fit_trees, trees_are_affordable
@@ -48,21 +49,22 @@ class Opinion:
     scorer: Scorer
     boldness: float = 0.0
 
-    def revised(self, head_scores: np.ndarray, evidence: Evidence) -> Belief:
+    def revised(self, head_scores: Table, evidence: Evidence) -> Belief:
         """The belief once the head has had its say."""
         first = self.belief
         if not first.informative:
             return replace(first, scores=head_scores)
-        scores = self.scorer.pooled(first.scores, head_scores)
+        scores = rowwise(self.scorer.pooled, first.scores, head_scores)
         fitted = calibrate(scores, evidence)
-        rate = max(first.least_rate, Belief.cautious(scores, fitted).noise_rate(evidence))
+        rate = max(first.least_rate, Belief.cautious(scores, evidence, fitted).noise_rate(evidence))
         # The head has seen these labels, so they cannot show that it deserves to be surer.
         tempered = replace(fitted, sharpness=min(1.0, fitted.sharpness)).apply(scores)
         cautious = replace(first, scores=tempered, matrix=fitted.matrix, least_rate=rate)
-        if not (share := self.boldness and self.boldness * tempted(first.scores, evidence.labels)):
+        if not (share := self.boldness and self.boldness * tempted(first.scores, evidence)):
             return cautious
         bold_rate = max(rate, Belief.bold(scores, evidence).noise_rate(evidence))
-        return cautious.toward(replace(first, scores=(scores + tempered) / 2, least_rate=bold_rate), share)
+        halfway = rowwise(lambda one, other: (one + other) / 2, scores, tempered)
+        return cautious.toward(replace(first, scores=halfway, least_rate=bold_rate), share)
 
 
 def first_opinion(features: np.ndarray, evidence: Evidence, seed: int, *, embedded: bool) -> Opinion:
@@ -70,13 +72,14 @@ def first_opinion(features: np.ndarray, evidence: Evidence, seed: int, *, embedd
     fitted = calibrate(clusters.scores, evidence)
     anchors = _anchors(features.shape[1], evidence, clusters.evening)
     scorer = Scorer(fitted.sharpness * clusters.weight, fitted.apply(clusters.bias), anchors)
-    opinion = Opinion(Belief.cautious(clusters.scores, fitted), scorer)
+    opinion = Opinion(Belief.cautious(clusters.scores, evidence, fitted), scorer)
     if not embedded and trees_are_affordable(features, evidence):
         opinion = _with_trees(opinion, fitted.gain, features, evidence, seed)
     cautious = opinion.belief
     if not cautious.informative:
         # With nothing to hold against the labels, the head learns them as they are.
-        trusting = Belief(0 * cautious.scores, uniform_noise(evidence.num_classes, 1e-9), 1.0, informative=False)
+        blank = rowwise(np.zeros_like, cautious.scores)
+        trusting = Belief(blank, uniform_noise(evidence.num_classes, 1e-9), 1.0, informative=False)
         return Opinion(trusting, replace(scorer, anchors=0 * anchors))
     cautious = replace(cautious, least_rate=cautious.noise_rate(evidence))
     if not embedded:
@@ -106,10 +109,12 @@ def _with_trees(clusters: Opinion, gain: float, features: np.ndarray, evidence: 
     if alone.gain > pooled.gain:
         anchors = np.full_like(linear.anchors, _ANCHOR_OF_TREES)
         return Opinion(
-            Belief.cautious(raw, alone), Scorer(0 * linear.weight, alone.bias, anchors, trees, alone.sharpness)
+            Belief.cautious(raw, evidence, alone),
+            Scorer(0 * linear.weight, alone.bias, anchors, trees, alone.sharpness),
         )
     half, anchors = pooled.sharpness / 2, linear.anchors.clip(_ANCHOR_OF_TREES / 2)
     bias = half * (alone.bias + linear.bias) + pooled.bias
     return Opinion(
-        Belief.cautious(halves, pooled), Scorer(half * linear.weight, bias, anchors, trees, half * alone.sharpness)
+        Belief.cautious(halves, evidence, pooled),
+        Scorer(half * linear.weight, bias, anchors, trees, half * alone.sharpness),
     )

@@ -10,6 +10,7 @@ from unswayed.data.dataset import Dataset
 from unswayed.encoders.features import Features
 from unswayed.learners.base import Learner, Outcome, Watcher
 from unswayed.learners.classifier import FeatureClassifier
+from unswayed.learners.memory import Needs
 from unswayed.methods import MethodChoice
 from unswayed.settings import Settings
 
@@ -24,7 +25,7 @@ class HeadLearner(Learner):
 
     @classmethod
     def for_data(cls, dataset: Dataset, settings: Settings) -> Self:
-        return cls(Features.fit(dataset, settings), FeatureClassifier(), settings.epochs)
+        return cls(Features.fit(dataset, settings), FeatureClassifier(settings.precision), settings.epochs)
 
     def fit(
         self, array: np.ndarray, evidence: Evidence, method: MethodChoice, seed: int, watcher: Watcher | None = None
@@ -33,6 +34,11 @@ class HeadLearner(Learner):
         embedded = True if self.encoding.pretrained else None
         options: dict[str, Any] = {"embedded": embedded, "watcher": watcher, "checkpoint": self.checkpoint}
         return self.classifier.fit(array, evidence, method, seed, self.epochs, **options)
+
+    def memory_needed(self, rows: int, classes: int, method: MethodChoice) -> Needs:
+        # As encoded, and as scaled in half the space.
+        features = {"the features (use fewer rows)": 6 * rows * self.encoding.width}
+        return super().memory_needed(rows, classes, method) | features
 
     def predict_proba(self, array: np.ndarray) -> np.ndarray:
         return self.classifier.predict_proba(array)

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 _WIDEST, _REDUCED_WIDTH = 2560, 512
-_SAMPLE_CELLS = 2**24
+_SAMPLE_CELLS = 2**21
 _MOST_DEVIATIONS = 50
 
 
@@ -25,7 +25,8 @@ class Scaler:
     def fit(cls, features: Any, *, together: bool) -> "Scaler":
         """`together` gives every column one scale, which keeps the geometry of an embedding."""
         rows, width = features.shape
-        count = min(rows, max(5000, _SAMPLE_CELLS // width))
+        # A table's rare flags take more rows to notice than an embedding's scale does.
+        count = min(rows, max(5000, _SAMPLE_CELLS * (1 if together else 8) // width))
         sample = features[np.sort(np.random.default_rng(0).choice(rows, count, replace=False))]
         directions = np.zeros((0, 0), np.float32)
         if width > _WIDEST:
@@ -33,8 +34,8 @@ class Scaler:
             *_, axes = randomized_svd(sample, min(_REDUCED_WIDTH, count), n_iter=2, random_state=0)
             directions, together = np.ascontiguousarray(axes.T, np.float32), True
             sample = sample @ directions
-        sample = np.ma.masked_invalid(_dense(sample).astype(np.float64))
-        sample = sample if sample.mask.any() else sample.data
+        sample = _dense(sample).astype(np.float64)
+        sample = sample if np.isfinite(sample).all() else np.ma.masked_invalid(sample)
         centre, scale = np.ma.filled(sample.mean(0), 0), np.ma.filled(sample.std(0), 0)
         if together:
             scale = np.full_like(scale, np.sqrt(np.mean(scale**2)))
@@ -45,8 +46,8 @@ class Scaler:
             scale = np.where(is_flag, span / 2, scale)
         return cls(centre, np.where(scale > 1e-12 * np.abs(centre), scale, np.inf), directions)
 
-    def transform(self, features: Any) -> np.ndarray:
-        scaled = np.empty((features.shape[0], len(self.centre)), np.float32)
+    def transform(self, features: Any, dtype: type = np.float32) -> np.ndarray:
+        scaled: np.ndarray = np.empty((features.shape[0], len(self.centre)), dtype)
         step = max(1, 2**18 // scaled.shape[1])
         for start in range(0, len(scaled), step):
             rows = features[start : start + step]

@@ -29,7 +29,8 @@ class Trees:
 def trees_are_affordable(features: np.ndarray, evidence: Evidence) -> bool:
     labelled = int((evidence.labels >= 0).sum())
     enough_rows = labelled >= max(60, 10 * evidence.num_classes)
-    return enough_rows and evidence.num_classes <= 50 and features.size * evidence.num_classes <= _MOST_WORK
+    few_classes = evidence.num_classes <= 50 and not evidence.is_vast
+    return enough_rows and few_classes and features.size * evidence.num_classes <= _MOST_WORK
 
 
 def fit_trees(features: np.ndarray, evidence: Evidence, seed: int) -> tuple[Trees, np.ndarray]:

@@ -1,18 +1,17 @@
 """The default: TCR, with Bayes' rule in place of a fixed trust in the label."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from unswayed.audit.belief import belief_from
 from unswayed.audit.evidence import IMPOSSIBLE
 from unswayed.audit.noise import uniform_noise
 from unswayed.losses.functional import cross_entropy, require_range
-from unswayed.losses.table import SampleTable
 from unswayed.methods.base import Batch, Method, Run
 from unswayed.methods.registry import register
+from unswayed.methods.tables import OnDevice, class_table, for_audit, for_training
 
 # Without a guide, the network first learns from the labels alone, and then judges them at these points.
 _JUDGED_AT = (0.1, 0.2, 0.4, 0.6)
@@ -32,30 +31,34 @@ class Auto(Method):
         # A new network is less sure of itself than a guided head, and needs more squeezing.
         usual = 1.5 if run.task.guide is None else 1.2
         self.facts["gamma"] = self.gamma = require_range("gamma", usual if gamma is None else gamma, 1)
-        self.memory = SampleTable(len(run.task.labels), run.task.num_classes)
-        self.guide, evidence = run.task.guide, run.task.evidence()
-        if self.guide is None:
-            self._assume(uniform_noise(evidence.num_classes, 1e-9))
-        else:
-            self.memory.rows, self.log_likelihood = self.guide.scores.clone(), self.guide.log_likelihood
+        self.guide, classes = run.task.guide, run.task.num_classes
+        self.memory = class_table(len(run.task.labels), classes, run.task.labels.device)
+        self.matrix = uniform_noise(classes, 1e-9) if self.guide is None else None
 
     def start_epoch(self, epoch: int) -> None:
         super().start_epoch(epoch)
         if self.guide is None and epoch in [max(2, self.epoch_at(share)) for share in _JUDGED_AT]:
-            belief = belief_from(self.run.record.cpu().numpy(), self.run.task.evidence(), seen=True)
+            belief = belief_from(for_audit(self.run.record), self.run.task.evidence(), seen=True)
             if belief.informative:
-                self._assume(belief.matrix)
+                self.matrix = belief.matrix
+                vars(self).pop("log_likelihood", None)
+
+    @cached_property
+    def log_likelihood(self) -> Tensor | OnDevice:
+        if self.matrix is None:
+            assert self.guide is not None
+            return self.guide.log_likelihood
+        return for_training(self.run.task.evidence().log_likelihood(self.matrix), self.run.task.labels.device)
 
     def losses(self, logits: Sequence[Tensor], batch: Batch) -> list[Tensor]:
-        log_p, belief = logits[0].log_softmax(1), self.memory.read(batch.index)
-        if self.guide is not None:
-            belief = belief.lerp(self.guide.scores[batch.index], self.guide.anchors[batch.index])
-        target = (belief + self.log_likelihood[batch.index]).log_softmax(1).clamp(min=IMPOSSIBLE).exp()
-        # A guide knows more than a network in its first epoch.
-        if self.epoch or self.guide is None:
-            self.memory.write(batch.index, self.gamma * log_p)
+        log_p, index = logits[0].log_softmax(1), batch.index
+        if self.guide is None:
+            belief = self.memory[index]
+        elif self.epoch < 2:
+            # A guide knows more than a network in its first epoch.
+            belief = self.guide.scores[index]
+        else:
+            belief = self.memory[index].lerp(self.guide.scores[index], self.guide.anchors[index])
+        target = (belief + self.log_likelihood[index]).log_softmax(1).clamp(min=IMPOSSIBLE).exp()
+        self.memory[index] = self.gamma * log_p.detach()
         return [cross_entropy(log_p, target)]
-
-    def _assume(self, matrix: np.ndarray) -> None:
-        task = self.run.task
-        self.log_likelihood = torch.tensor(task.evidence().log_likelihood(matrix), device=task.labels.device)

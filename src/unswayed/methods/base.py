@@ -11,17 +11,18 @@ from unswayed.audit.evidence import Evidence
 from unswayed.data.views import Inputs
 from unswayed.errors import InputError
 from unswayed.losses import LabelLoss
+from unswayed.methods.tables import ClassTable, OnDevice
 
 
 @dataclass(frozen=True)
 class Guide:
     """What other models made of the rows, for `auto` to start from. Both tables are [rows, classes]."""
 
-    scores: Tensor
+    scores: Tensor | OnDevice
     """Logits for the true class, from the input alone."""
-    log_likelihood: Tensor
+    log_likelihood: Tensor | OnDevice
     """log P(the row's label | true class)."""
-    anchors: Tensor
+    anchors: Tensor | OnDevice
     """The weight that `scores` keep beside the network's own memory [rows, 1]."""
 
 
@@ -65,7 +66,7 @@ class Run(Protocol):
     epochs: int
     networks: list[nn.Module]
     method: "Method"
-    record: Tensor
+    record: ClassTable
     """Each row's predicted probabilities, averaged over the epochs so far [rows, classes]."""
 
     def batch(self, index: Tensor) -> Batch: ...

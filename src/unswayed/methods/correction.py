@@ -50,13 +50,13 @@ def _corrected(
     return method
 
 
-@register("forward", "Patrini et al. 2017")
+@register("forward", "Patrini et al. 2017", tables=4)
 def forward(run: Run, *, matrix: Matrix | None = None, pilot: float = 0.25, blend: float = 0.0) -> Method:
     """Passes the prediction through the noise matrix, estimated by a pilot run unless given."""
     return _corrected(run, ForwardLoss, matrix, pilot, blend)
 
 
-@register("backward", "Patrini et al. 2017")
+@register("backward", "Patrini et al. 2017", tables=4)
 def backward(run: Run, *, matrix: Matrix | None = None, pilot: float = 0.25, blend: float = 0.0) -> Method:
     """Passes the loss through the noise matrix's inverse, estimated by a pilot run unless given."""
     return _corrected(run, BackwardLoss, matrix, pilot, blend)

@@ -11,7 +11,7 @@ from unswayed.methods.base import Batch, LossMethod, Method, Run
 from unswayed.methods.registry import register
 
 
-@register("joint", "Tanaka et al. 2018")
+@register("joint", "Tanaka et al. 2018", tables=3)
 def joint(
     run: Run,
     *,

@@ -33,6 +33,7 @@ class Entry:
     build: Callable[..., Method]
     source: str
     includes_psdr: bool
+    tables: int = 0
 
     @property
     def summary(self) -> str:
@@ -46,17 +47,19 @@ class Entry:
 METHODS: dict[str, Entry] = {}
 
 
-def register(name: str, source: str = "", *, includes_psdr: bool = False) -> Callable[[_Builder], _Builder]:
+def register(
+    name: str, source: str = "", *, includes_psdr: bool = False, tables: int = 0
+) -> Callable[[_Builder], _Builder]:
     """Add a `Method` class, or a function that returns a method, under `name`.
 
     It takes the run, and its options as keyword-only arguments with defaults. Its docstring's first line is
-    its summary.
+    its summary. `tables` counts the whole tables of rows by classes that it holds, to refuse a run that cannot fit.
     """
 
     def add(build: _Builder) -> _Builder:
         if name in METHODS or name != name.lower() or "+" in name or "," in name:
             raise InputError(f"A new method needs an unused lower-case name without '+' or ',', not '{name}'.")
-        METHODS[name] = Entry(build, source, includes_psdr)
+        METHODS[name] = Entry(build, source, includes_psdr, tables)
         return build
 
     return add

@@ -16,7 +16,7 @@ def cross_entropy(run: Run) -> Method:
     return LossMethod(run, losses.LabelLoss())
 
 
-@register("tcr", "Wu et al.")
+@register("tcr", "Wu et al.", tables=1)
 def tcr(
     run: Run,
     *,
@@ -49,7 +49,7 @@ def gce(run: Run, *, q: float = 0.7) -> Method:
     return LossMethod(run, losses.GCELoss(q))
 
 
-@register("temporal-ensembling", "Laine & Aila 2017")
+@register("temporal-ensembling", "Laine & Aila 2017", tables=1)
 def temporal_ensembling(run: Run, *, strength: float = 30.0, momentum: float = 0.6, ramp: float = 0.267) -> Method:
     """Pulls predictions toward their average over past epochs."""
     ramp_epochs = require_range("ramp", ramp, 0, 1) * run.epochs
@@ -62,13 +62,13 @@ def sce(run: Run, *, alpha: float = 0.1, beta: float = 1.0, log_zero: float = -9
     return LossMethod(run, losses.SCELoss(alpha, beta, log_zero))
 
 
-@register("elr", "Liu et al. 2020")
+@register("elr", "Liu et al. 2020", tables=1)
 def elr(run: Run, *, beta: float = 0.7, strength: float = 3.0) -> Method:
     """Rewards agreement with what was learned early."""
     return LossMethod(run, losses.ELRLoss(*_table_size(run), beta, strength))
 
 
-@register("sop", "Liu et al. 2022")
+@register("sop", "Liu et al. 2022", tables=1)
 def sop(run: Run, *, lr_u: float = 1.0, lr_v: float = 10.0) -> Method:
     """Gives each row a sparse term that absorbs a wrong label."""
     # The paper's rates are for 300 epochs of means over 128 rows. u and v grow by a factor each epoch, so

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unswayed import hardware
+from unswayed.audit.computed import CELLS_PER_READ
 from unswayed.data.views import Inputs
 from unswayed.errors import InputError
 from unswayed.losses import PSDRLoss
@@ -17,6 +17,7 @@ from unswayed.losses.table import SampleTable
 from unswayed.methods import Batch, MethodChoice, Task
 from unswayed.methods.base import MethodFactory
 from unswayed.methods.objective import objective
+from unswayed.methods.tables import class_table, stored
 from unswayed.progress import say, track
 from unswayed.training import snapshot
 from unswayed.training.checkpoint import Checkpoint
@@ -83,7 +84,7 @@ class Trainer:
     ) -> None:
         self.task, self.recipe, self.epochs = task, recipe, recipe.epochs
         self.device = task.labels.device
-        self.dtype = hardware.fast_dtype(self.device) if recipe.precision == "auto" else torch.float32
+        self.dtype = recipe.dtype_on(self.device)
         self.history: list[dict[str, float]] = []
         self.regulariser = regulariser
         self._checkpoint, self._name, self._pilots = checkpoint, name, 0
@@ -93,7 +94,7 @@ class Trainer:
                 table.across_ranks = False
         self.networks = [task.build_network().to(self.device).train() for _ in range(self.method.num_networks)]
         self.optimiser = recipe.build_optimiser(self.networks)
-        self.record = torch.zeros(len(task.labels), task.num_classes, device=self.device)
+        self.record = class_table(len(task.labels), task.num_classes, self.device)
         self._recorded = 0
         self._epoch: _Epoch | None = None
         self._all_rows = torch.arange(len(task.labels), device=self.device)
@@ -140,8 +141,8 @@ class Trainer:
                 if watcher is not None:
                     self.history[-1] |= watcher(self)
                 self._keep("epochs")
-        if len(self._unlabelled):
-            self.record[self._unlabelled] = self.predict(self._unlabelled)
+        for rows in self._in_reads(self._unlabelled):
+            self.record[rows] = self.predict(rows)
 
     def step(self, index: Tensor, unlabelled: Tensor | None = None) -> tuple[Tensor, Batch, Tensor]:
         """One update. Returns the loss, the batch as the method left it, and the logits. Reads no value back."""
@@ -174,7 +175,8 @@ class Trainer:
         if not changes_batches:
             self._recorded += 1
         elif (self.epochs - 1 - number) % math.ceil(self.epochs / _RECORDED_PASSES) == 0:
-            self._add_to_record(self._all_rows, self.predict())
+            for rows in self._in_reads(self._all_rows):
+                self._add_to_record(rows, self.predict(rows))
             self._recorded += 1
         self._epoch = None
         mean_loss, mean_agreement = (epoch.totals / steps).tolist()
@@ -209,7 +211,7 @@ class Trainer:
             "networks": [network.state_dict() for network in self.networks],
             "optimiser": self.optimiser.state_dict(),
             "method": snapshot.module_state(self.method),
-            "record": self.record,
+            "record": stored(self.record),
             "recorded": self._recorded,
             "history": self.history,
             "epoch": self._epoch and vars(self._epoch),
@@ -221,7 +223,8 @@ class Trainer:
             network.load_state_dict(weights)
         snapshot.restore_optimiser(self.optimiser, state["optimiser"])
         snapshot.restore_module(self.method, state["method"], self.device)
-        self.record, self._recorded = state["record"].to(self.device), state["recorded"]
+        stored(self.record).copy_(state["record"])
+        self._recorded = state["recorded"]
         self.history, self._epoch = (
             state["history"],
             state["epoch"] and _Epoch(**snapshot.moved(state["epoch"], self.device)),
@@ -229,8 +232,10 @@ class Trainer:
         snapshot.restore_random_state(state["random"], self.device)
 
     def _add_to_record(self, index: Tensor, predictions: Tensor) -> None:
-        mean = self.record.index_select(0, index).lerp_(predictions, 1 / (self._recorded + 1))
-        self.record.index_copy_(0, index, mean)
+        self.record[index] = self.record[index].lerp_(predictions, 1 / (self._recorded + 1))
+
+    def _in_reads(self, rows: Tensor) -> list[Tensor]:
+        return [part for part in rows.split(CELLS_PER_READ // self.task.num_classes) if len(part)]
 
 
 def _shuffled(rows: Tensor) -> Tensor:

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from unswayed import InputError, UnswayedClassifier, hardware
+from unswayed.learners.finetune import imitation
+from unswayed.learners.memory import network_bytes
+from unswayed.models import registry
+from unswayed.models.papers import Normalise
+from unswayed.models.small import small_network, whitening_filters
+from unswayed.training.muon import Muon, orthogonalised
+from unswayed.training.runtime import compiled
+
+
+def test_whitened_patches_are_uncorrelated():
+    generator = np.random.default_rng(0)
+    pixels = (generator.integers(0, 150, (300, 1, 1, 1)) + generator.integers(0, 100, (300, 3, 8, 8))).astype(np.uint8)
+    normalised = Normalise([0.5] * 3, [0.25] * 3)(torch.from_numpy(pixels))
+    outputs = nn.functional.conv2d(normalised, whitening_filters(pixels), stride=2).transpose(0, 1).flatten(1)
+    assert torch.allclose(outputs[:12] @ outputs[:12].T / outputs.shape[1], torch.eye(12), atol=0.01)
+    assert torch.allclose(outputs[:12], -outputs[12:])
+
+
+@pytest.mark.parametrize("size", [8, 9, 15, 23, 24, 32, 46, 64, 91, 130])
+def test_the_small_network_takes_any_size_and_widens_for_many_classes(size):
+    network = small_network(300, size)
+    assert network(torch.randn(2, 3, size, size)).shape == (2, 300)
+    assert network[-1].in_features >= 300
+
+
+@pytest.mark.parametrize("shape", [(6, 20), (20, 6)])
+def test_orthogonalising_applies_the_quintic_to_the_singular_values(shape):
+    matrix = np.random.default_rng(0).normal(size=shape)
+    left, values, right = np.linalg.svd(matrix / np.linalg.norm(matrix), full_matrices=False)
+    for _ in range(3):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    assert orthogonalised(torch.tensor(matrix), torch.float64).numpy() == pytest.approx(left * values @ right, abs=1e-5)
+
+
+def test_muon_is_nesterov_sgd_on_all_but_filters():
+    ours, theirs, filters = (
+        nn.Parameter(torch.ones(3)),
+        nn.Parameter(torch.ones(3)),
+        nn.Parameter(torch.ones(4, 2, 1, 1)),
+    )
+    muon = Muon([ours, filters], 0.1, 10, 1e-3, False)
+    rate = muon.param_groups[1]["lr"] = 0.1 * muon.param_groups[1]["speed"]
+    sgd = torch.optim.SGD([theirs], rate, 0.85, weight_decay=1e-2 / rate, nesterov=True)
+    for gradient in torch.randn(4, 3, generator=torch.Generator().manual_seed(0)):
+        ours.grad, theirs.grad, filters.grad = gradient.clone(), gradient.clone(), torch.zeros_like(filters)
+        muon.step()
+        sgd.step()
+    assert torch.allclose(ours, theirs)
+    assert filters.detach().square().sum() == pytest.approx(4)
+
+
+def test_the_last_layer_starts_as_the_head():
+    generator = np.random.default_rng(0)
+    features = generator.normal(size=(400, 16)) + 3 * generator.normal(size=16)
+    normalised = (features - features.mean(1, keepdims=True)) / features.std(1, keepdims=True)
+    expected = torch.tensor(normalised @ generator.normal(size=(16, 3)) / 2 + [1, 0, -1]).softmax(1)
+    layer = imitation(5 * features, expected.log().numpy()).double()
+    assert torch.allclose((torch.tensor(normalised) @ layer[:, :-1].T + layer[:, -1]).softmax(1), expected, atol=0.02)
+
+
+def test_a_networks_bytes_are_its_weights_and_what_the_gradient_needs():
+    network = nn.Sequential(nn.Linear(10, 20), nn.Tanh(), nn.Linear(20, 2))
+    assert network_bytes(network, torch.zeros(10)) == (4 * (220 + 42), 4 * (10 + 20))
+
+
+def test_a_method_whose_state_cannot_fit_is_refused_with_the_figure(monkeypatch, on_cpu):
+    monkeypatch.setattr(hardware, "memory", lambda: 8e9)
+    labels = np.arange(1_000_000) % 3000
+    with pytest.raises(
+        InputError, match=r"13\.9 GB of memory, and there are 8\.0.*12\.0 GB for the state of tcr \(use"
+    ):
+        UnswayedClassifier("tcr").fit(labels[:, None].astype(np.float32), labels)
+
+
+def test_a_network_name_is_taken_once(monkeypatch):
+    monkeypatch.setattr(registry, "NETWORKS", {})
+    registry.register_network("mine")(nn.Identity)
+    assert {"mine": nn.Identity} == registry.NETWORKS
+    for name in "mine", "small":
+        with pytest.raises(InputError, match="unused name"):
+            registry.register_network(name)(nn.Identity)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_the_compiled_pass_gives_the_eager_gradients_for_two_views():
+    network, views = small_network(10, 32).cuda(), torch.randn(2, 16, 3, 32, 32, device="cuda")
+    fast, gradients = compiled(network), []
+    # CUDA graphs are recorded on the second step and replayed from the third.
+    for run in network, fast, fast, fast:
+        torch.compiler.cudagraph_mark_step_begin()
+        network.zero_grad()
+        (run(views[0]) - run(views[1])).square().mean().backward()
+        gradients.append(network[-1].weight.grad.clone())
+    torch.testing.assert_close(gradients[-1], gradients[0], atol=1e-4, rtol=0.05)
