@@ -66,6 +66,9 @@ def _from_file(path: Path, mark: str, dataset: Dataset) -> pd.Series:
     table = read_table(path, [mark, *keys])
     found = match_columns([mark, *keys], table.columns)
     key = next((found[name] for name in keys if name in found), None)
+    if mark not in found and match_columns(["action"], table.columns):
+        # Its ids would vouch for the very labels that the review found wrong.
+        raise InputError(f"'{path}' holds decisions. To train with them, run: unswayed refit DIR {path}")
     if mark not in found and not (key and mark == "trusted"):
         raise InputError(f"'{path}' needs a column '{mark}'. Found: {listed(table.columns)}.")
     if key is None:

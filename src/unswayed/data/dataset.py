@@ -12,6 +12,15 @@ from unswayed.data.images import ImageColumn
 Kind = Literal["number", "category", "date", "text", "image"]
 
 
+@dataclass(frozen=True)
+class Reading:
+    """The options under which `read_dataset` gives the same rows again."""
+
+    label: str | None = "label"
+    id_column: str | None = None
+    kinds: dict[str, str] = field(default_factory=dict)  # only where inference says otherwise
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Rows in input order. `cells` and `labels` are indexed by position."""
@@ -24,6 +33,8 @@ class Dataset:
     ignored: dict[str, str] = field(default_factory=dict)  # column -> why it is not learned from
     notes: list[str] = field(default_factory=list)  # one line each, for the user
     id_column: str | None = None  # the column that `ids` came from
+    reading: Reading | None = None  # for a folder or table that was read as training data
+    is_folder: bool = False  # then `ids` are paths, and change with the label
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -94,21 +94,27 @@ def _line_number(data: bytes, offset: int) -> int:
     return 1 + (data.count(b"\n", 0, offset) or data.count(b"\r", 0, offset))
 
 
-def _top_rows(data: bytes, dialect: Dialect) -> tuple[list[list[str]], list[int]]:
-    """The first rows, and the offset at which each one ends."""
-    offset = 0
+def rows_with_ends(data: bytes, dialect: Dialect, start: int = 0) -> Iterator[tuple[list[str], int]]:
+    """Each row from the offset `start` on, and the offset at which it ends."""
+    offset = start
 
     def counted_lines() -> Iterator[str]:
         nonlocal offset
-        for line in _lines(data):
+        for line in _lines(data, start):
             offset += len(line.encode())
             yield line
 
+    for row in dialect.reader(counted_lines()):
+        yield row, offset
+
+
+def _top_rows(data: bytes, dialect: Dialect) -> tuple[list[list[str]], list[int]]:
+    """The first rows, and the offset at which each one ends."""
     rows, ends = [], []
     with suppress(csv.Error):  # An overlong cell is refused when the whole file is read.
-        for row in islice(dialect.reader(counted_lines()), TOP_ROWS):
+        for row, end in islice(rows_with_ends(data, dialect), TOP_ROWS):
             rows.append(row)
-            ends.append(offset)
+            ends.append(end)
     return rows or [[]], ends or [0]
 
 

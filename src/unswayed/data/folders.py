@@ -2,14 +2,14 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
 import pandas as pd
 
 from unswayed.data.cells import cell_text, listed
-from unswayed.data.dataset import Dataset
+from unswayed.data.dataset import Dataset, Reading
 from unswayed.data.images import IMAGE_SUFFIXES, ImageColumn
 from unswayed.data.tables import TABLE_SUFFIXES
 from unswayed.errors import InputError
@@ -38,7 +38,7 @@ def find_splits(source: Source) -> tuple[Source | Path, Path | None]:
 
 def read_folder(folder: Path, *, labelled: bool, column: str = "image") -> Dataset:
     """Every image below `folder`, sorted by path. The label is the name of the image's class folder."""
-    files = sorted(_files(folder, "", frozenset()))
+    files = sorted(files_below(folder))
     paths = [path for path in files if path.lower().endswith(IMAGE_SUFFIXES)]
     tables = [path for path in files if "/" not in path and path.lower().endswith(TABLE_SUFFIXES)]
     hint = f" To read a table in it, pass the file itself: {listed(tables, 4)}." if tables else ""
@@ -48,7 +48,7 @@ def read_folder(folder: Path, *, labelled: bool, column: str = "image") -> Datas
     if others := [path for path in files if not path.lower().endswith(IMAGE_SUFFIXES)]:
         notes.append(f"Files that are not images were left out: {listed(others, 3)}.")
     if labelled:
-        above = _above_classes(paths)
+        above = above_classes(paths)
         classes = [path.removeprefix(above).rpartition("/")[0].partition("/")[0] for path in paths]
         found = set(classes) - {""}
         if not found or (len(found) == 1 and tables):
@@ -60,10 +60,11 @@ def read_folder(folder: Path, *, labelled: bool, column: str = "image") -> Datas
         labels = pd.Series([cell_text(name) or None for name in classes], name="label")
     images = {column: ImageColumn.from_cells(paths, folder)}
     ids = [cell_text(path) for path in paths]
-    return Dataset(ids, {column: "image"}, pd.DataFrame(index=range(len(ids))), images, labels, notes=notes)
+    cells = pd.DataFrame(index=range(len(ids)))
+    return Dataset(ids, {column: "image"}, cells, images, labels, notes=notes, reading=Reading(), is_folder=True)
 
 
-def _above_classes(paths: list[str]) -> str:
+def above_classes(paths: Iterable[str]) -> str:
     """The folders around all classes, as an unpacked archive leaves them: `pets/` in `pets/cat/1.jpg`."""
     parents = {path.rpartition("/")[0] for path in paths}
     shared = posixpath.commonpath(list(parents))
@@ -71,10 +72,12 @@ def _above_classes(paths: list[str]) -> str:
     return above and f"{above}/"
 
 
-def _entries(folder: Path) -> list[os.DirEntry]:
+def _entries(folder: Path, clutter: bool = False) -> list[os.DirEntry]:
     try:
         with os.scandir(folder) as entries:
-            return [entry for entry in entries if entry.name[0] != "." and entry.name.lower() not in _CLUTTER]
+            return [
+                entry for entry in entries if clutter or not (entry.name[0] == "." or entry.name.lower() in _CLUTTER)
+            ]
     except OSError as error:
         raise InputError(f"Cannot read the folder '{folder}': {error.strerror}.") from error
 
@@ -83,11 +86,14 @@ def _sub_folders(folder: Path) -> list[Path]:
     return sorted(Path(entry) for entry in _entries(folder) if entry.is_dir())
 
 
-def _files(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[str]:
+def files_below(
+    folder: Path, prefix: str = "", ancestors: frozenset[Path] = frozenset(), *, clutter: bool = False
+) -> Iterator[str]:
+    """The path of every file within `folder`. Hidden files and the like count only with `clutter`."""
     if (real := folder.resolve()) in ancestors:  # a link back to a folder above
         return
-    for entry in _entries(folder):
+    for entry in _entries(folder, clutter):
         if entry.is_dir():
-            yield from _files(Path(entry), f"{prefix}{entry.name}/", ancestors | {real})
+            yield from files_below(Path(entry), f"{prefix}{entry.name}/", ancestors | {real}, clutter=clutter)
         else:
             yield prefix + entry.name

@@ -174,18 +174,19 @@ class ImageColumn:
                 return file
             file = self.folder
             for part in Path(typed.strip().replace("\\", "/")).parts:
-                file /= part if (file / part).exists() else self._listing(file).get(_fold(part), part)
+                file /= part if (file / part).exists() else self._listing(file).get(fold_path(part), part)
             if file.is_file():
                 return file
         return None
 
     def _listing(self, folder: Path) -> dict[str, str]:
         if folder not in self._listings:
-            self._listings[folder] = {_fold(entry.name): entry.name for entry in sorted(folder.iterdir())}
+            self._listings[folder] = {fold_path(entry.name): entry.name for entry in sorted(folder.iterdir())}
         return self._listings[folder]
 
 
-def _fold(name: str) -> str:
+def fold_path(name: str) -> str:
+    """What two paths share if Windows or macOS takes them for one."""
     return unicodedata.normalize("NFC", name).casefold()
 
 

@@ -56,9 +56,9 @@ class Classes:
         codes, values = _distinct(pd.Series(labels))
         known = {_key(name): code for code, name in enumerate(self.names)} | {"": UNLABELLED}
         # Another format may have turned `007` into 7. That is forgiven unless it tells classes apart here.
-        loose = {_loose_key(name): code for code, name in enumerate(self.names)}
+        loose = {loose_key(name): code for code, name in enumerate(self.names)}
         loose = loose if len(loose) == len(self) else {}
-        table = [known.get(_key(value), loose.get(_loose_key(value), UNSEEN)) for value in values]
+        table = [known.get(_key(value), loose.get(loose_key(value), UNSEEN)) for value in values]
         return np.array([*table, UNLABELLED], dtype=np.int64)[codes]
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
@@ -67,6 +67,10 @@ class Classes:
         if (codes < 0).any():
             return np.array([*self.names, None], dtype=object)[np.maximum(codes, -1)]
         return np.array(self.names, dtype=self.dtype)[codes]
+
+    @property
+    def texts(self) -> list[str]:
+        return [cell_text(name) for name in self.names]
 
     def to_json(self) -> dict[str, Any]:
         return {"names": list(self.names), "dtype": self.dtype}
@@ -90,7 +94,8 @@ def _key(label: Label) -> str:
     return spelling_key(cell_text(label))
 
 
-def _loose_key(label: Label) -> Decimal | str:
+def loose_key(label: Label) -> Decimal | str:
+    """What survives a change of format, or a spreadsheet: `007` and `7`, or `TRUE` and `1`, share it."""
     key = _key(label).lower()
     number = _as_number({"true": "1", "false": "0"}.get(key, key))
     return key if number is None else number

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -13,7 +14,7 @@ from PIL import Image
 
 from unswayed.data.cells import as_text, cell_text, listed, name_key
 from unswayed.data.columns import Column, Columns
-from unswayed.data.dataset import Dataset, Kind
+from unswayed.data.dataset import Dataset, Kind, Reading
 from unswayed.data.folders import find_splits, read_folder
 from unswayed.data.header import match_columns
 from unswayed.data.images import IMAGE_SUFFIXES, ImageColumn
@@ -21,9 +22,10 @@ from unswayed.data.inference import holds_images, infer_kind, repeats_labels
 from unswayed.data.tables import RawTable, read_table, without_footer
 from unswayed.errors import InputError, unknown_name
 
-__all__ = ["find_splits", "read_dataset", "read_like"]
+__all__ = ["find_splits", "read_dataset", "read_labels", "read_like", "read_with_table"]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
+REPEATS_LABEL = "repeats the label"
 
 
 def read_dataset(
@@ -37,12 +39,18 @@ def read_dataset(
 
     `kinds` overrides the inferred kind of some columns, or says "ignore". `label=None` reads no labels.
     """
+    return read_with_table(source, Reading(label, id_column, dict(kinds or {})))[0]
+
+
+def read_with_table(source: str | os.PathLike | pd.DataFrame, asked: Reading) -> tuple[Dataset, RawTable | None]:
+    """Training data, and the table that it came from. A folder has none."""
+    label, id_column, kinds = asked.label, asked.id_column, asked.kinds
     location = source if isinstance(source, pd.DataFrame) else _existing(source)
     if isinstance(location, Path) and location.is_dir():
         if id_column or _overrides(kinds, ["image"]) not in ({}, {"image": "image"}):
             raise InputError(f"'{location}' is a folder of images, so --id and --kind do not apply. Leave them out.")
-        return read_folder(Path(find_splits(location)[0]), labelled=label is not None)
-    table = _open(location, [label, id_column, *(kinds or {})], label)
+        return read_folder(Path(find_splits(location)[0]), labelled=label is not None), None
+    table = _open(location, [label, id_column, *kinds], label)
     label_column, id_column = _find(table, label, "label", "--label"), _find(table, id_column, "id", "--id")
     overrides = _overrides(kinds, table.columns)
     labels = _read_labels(table, label_column)
@@ -51,10 +59,10 @@ def read_dataset(
         if name == label_column:
             continue
         column = inputs.columns[name]
-        verdict = overrides.get(name) or ("id column" if name == id_column else infer_kind(column))
-        is_guess = name not in overrides and verdict in ("number", "category", "text")
-        if is_guess and labels is not None and repeats_labels(column, labels, str(label_column)):
-            verdict = "repeats the label"
+        verdict = overrides.get(name) or ("id column" if name == id_column else _guess(column, labels))
+        with suppress(InputError):
+            if verdict in KINDS and name in overrides and name != id_column and _guess(column, labels) == verdict:
+                del overrides[name]
         if verdict in KINDS:
             inputs.add(name, column, verdict)
         elif not (verdict == "empty" and name.startswith("Unnamed: ")):
@@ -63,7 +71,20 @@ def read_dataset(
         reasons = ", ".join(f"'{name}' ({reason})" for name, reason in list(ignored.items())[:8])
         advice = f"Left out: {reasons}. To use one, pass --kind COLUMN=KIND." if ignored else "Add one."
         raise InputError(f"There is no usable input column in {table.title}. {advice}")
-    return inputs.dataset(labels, ignored, id_column)
+    dataset = inputs.dataset(labels, ignored, id_column)
+    return replace(dataset, reading=Reading(label_column, id_column, overrides)), table
+
+
+def read_labels(path: Path, reading: Reading) -> pd.Series | None:
+    table = _open(path, [reading.label, reading.id_column, *reading.kinds], reading.label)
+    return _read_labels(table, _find(table, reading.label, "label", "--label"))
+
+
+def _guess(column: Column, labels: pd.Series | None) -> str:
+    verdict = infer_kind(column)
+    if verdict in ("number", "category", "text") and labels is not None:
+        return REPEATS_LABEL if repeats_labels(column, labels, str(labels.name)) else verdict
+    return verdict
 
 
 def read_like(

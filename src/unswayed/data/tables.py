@@ -50,6 +50,12 @@ class RawTable:
         return column_names(self.header)
 
     @property
+    def file(self) -> Path:
+        if self.path is None:
+            raise ValueError("A data frame has no file.")
+        return self.path
+
+    @property
     def folder(self) -> Path:
         """What image paths are relative to."""
         return self.path.parent if self.path else Path()
@@ -175,12 +181,16 @@ def _promise(sheet: Any, expected: Collection[str]) -> tuple[int, bool]:
     ) > 1
 
 
-def _read_parquet(path: Path, expected: Collection[str]) -> RawTable:
+def open_parquet(path: Path) -> Any:
     from pyarrow.parquet import ParquetFile
 
+    # Without a buffer, Arrow loads a whole row group's images at once.
+    return ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
+
+
+def _read_parquet(path: Path, expected: Collection[str]) -> RawTable:
     try:
-        # Without a buffer, Arrow loads a whole row group's images at once.
-        with ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+        with open_parquet(path) as file:
             schema = file.schema_arrow
             check_width(len(schema))
             names = dict(zip(schema.names, column_names(schema.names), strict=True))

@@ -1,5 +1,6 @@
 """CSV files that are safe to open in a spreadsheet."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -30,8 +31,17 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
 
 def _lines(frame: pd.DataFrame) -> bytes:
-    fields = [_fields(column, alone=frame.shape[1] == 1) for _, column in frame.items()]
-    return "\n".join([*pc.binary_join_element_wise(*fields, ",").to_pylist(), ""]).encode()
+    return "\n".join([*csv_lines(frame, alone=frame.shape[1] == 1), ""]).encode()
+
+
+def csv_lines(frame: pd.DataFrame, *, alone: bool = False) -> list[str]:
+    """Each row as `write_csv` writes it, without the line's end."""
+    return pc.binary_join_element_wise(*(_fields(column, alone) for _, column in frame.items()), ",").to_pylist()
+
+
+def unguarded(cell: str) -> str:
+    """A cell that `write_csv` wrote, without the `'` that kept it from being a formula."""
+    return cell[1:] if re.fullmatch(f"(?s)'{_FORMULA}", cell) else cell
 
 
 def _fields(column: pd.Series, alone: bool) -> pa.Array:
