@@ -105,7 +105,7 @@ def test_the_outputs_have_the_documented_shape(toy, tmp_path):
         **dict.fromkeys(["estimated_noise_rate", "expected_precision", "test_accuracy"], "float"),
         **dict.fromkeys(["classes", "skipped", "test_skipped", "notes"], "list"),
         **dict.fromkeys(["columns", "ignored_columns", "settings", "encoders", "training"], "dict"),
-        **dict.fromkeys(["versions", "timings"], "dict"),
+        **dict.fromkeys(["versions", "timings", "arguments"], "dict"),
     }
     assert (summary["rows"], summary["unlabelled_rows"], summary["flagged"]) == (90, 2, 2)
     assert summary["estimated_noise_rate"] == pytest.approx(p_wrong.mean(), abs=1e-5)

@@ -4,12 +4,13 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from unswayed.audit.evidence import Evidence
+from unswayed.audit.reviewed import ReviewedEvidence
 from unswayed.data import annotations
 from unswayed.data.cells import listed
 from unswayed.data.dataset import Dataset
@@ -20,6 +21,8 @@ from unswayed.errors import InputError
 from unswayed.learners import LEARNERS
 from unswayed.model import Model, most_likely
 from unswayed.progress import say
+from unswayed.review.matching import Review, match
+from unswayed.review.runs import Revision
 from unswayed.settings import Settings
 
 Source: TypeAlias = str | os.PathLike | pd.DataFrame
@@ -47,16 +50,31 @@ class Sources:
         """Every file and folder that is read."""
         return [self.data, self.test, *filter(annotations.names_file, self.marks.values())]
 
+    def as_arguments(self) -> dict[str, Any]:
+        """For `fit` in any working folder. A data frame cannot be named, and becomes None."""
+        files = {name: place for name, place in self.marks.items() if annotations.names_file(place)}
+        paths = {
+            name: None if place is None or isinstance(place, pd.DataFrame) else str(Path(place).expanduser().absolute())
+            for name, place in {"data": self.data, "test": self.test, **files}.items()
+        }
+        return vars(self) | paths
+
 
 @dataclass(frozen=True)
 class Split:
     dataset: Dataset
     encoded: Encoded
     labels: np.ndarray
+    places: np.ndarray
+    """Each row's position in the input. They have gaps where a review dropped rows."""
 
     @property
     def scored(self) -> np.ndarray:
         return self.labels != UNLABELLED
+
+    @property
+    def readable_places(self) -> np.ndarray:
+        return self.places[self.encoded.readable]
 
     def accuracy(self, probabilities: np.ndarray) -> float:
         """Over every labelled row: an unreadable one, or one of an unseen class, is an error."""
@@ -64,7 +82,9 @@ class Split:
 
     def skipped(self) -> list[dict[str, object]]:
         failures = sorted(self.encoded.failures.items())
-        return [{"row": row, "id": self.dataset.ids[row], "reason": reason} for row, reason in failures]
+        return [
+            {"row": int(self.places[row]), "id": self.dataset.ids[row], "reason": reason} for row, reason in failures
+        ]
 
 
 @dataclass(frozen=True)
@@ -76,9 +96,10 @@ class Job:
     evidence: Evidence
     """For the readable training rows."""
     notes: list[str]
+    review: Review | None = None
 
     @classmethod
-    def prepare(cls, sources: Sources, settings: Settings) -> "Job":
+    def prepare(cls, sources: Sources, settings: Settings, revision: Revision | None = None) -> "Job":
         """Read and check everything, and only then start the slow work of encoding."""
         data, test = sources.data, sources.test
         if not isinstance(data, pd.DataFrame):
@@ -87,8 +108,14 @@ class Job:
         dataset, marked = annotations.read_annotated(
             data, sources.label, sources.kinds, sources.id_column, sources.marks
         )
+        review, places = None, np.arange(len(dataset))
+        if revision is not None:
+            review = _review(revision, dataset, sources)
+            dataset, marked, places = review.corrected(), _after(review, marked), review.remaining
         classes = Classes.infer(dataset.labels)
         evidence = gather_evidence(classes, dataset.labels, **marked)
+        if review is not None:
+            evidence = ReviewedEvidence.of(evidence, classes.encode(review.first_labels()))
         notes = [*dataset.notes, *classes.notes]
         say(f"Read {len(dataset):,} rows in {len(classes):,} classes. {describe_columns(dataset)}")
         tested = None
@@ -102,13 +129,34 @@ class Job:
         for note in notes:
             say(note)
         learner = LEARNERS[settings.train].for_data(dataset, settings)
-        train = Split(dataset, learner.encoding.transform(dataset), evidence.labels)
+        train = Split(dataset, learner.encoding.transform(dataset), evidence.labels, places)
         evidence = evidence.take(train.encoded.readable)
         if len(np.unique(evidence.labels[evidence.labels >= 0])) < 2:
             example = next(iter(train.encoded.failures.values()))
             raise InputError(f"Too few images can be read to leave two classes. One example is {example}.")
-        split = None if tested is None else Split(tested, learner.encoding.transform(tested), test_labels)
-        return cls(Model(dataset.kinds, classes, learner, dataset.id_column), train, split, evidence, notes)
+        split = (
+            None
+            if tested is None
+            else Split(tested, learner.encoding.transform(tested), test_labels, np.arange(len(tested)))
+        )
+        return cls(Model(dataset.kinds, classes, learner, dataset.id_column), train, split, evidence, notes, review)
+
+
+def _review(revision: Revision, dataset: Dataset, sources: Sources) -> Review:
+    rows = revision.run.summary["rows"]
+    review = match(revision.decisions, dataset, revision.run)
+    for mark, place in sources.marks.items():
+        if len(dataset) != rows and annotations.names_file(place) and dataset.id_column is None:
+            raise InputError(f"The file for --{mark} numbers the rows of the original data. Refit on that instead.")
+    return review
+
+
+def _after(review: Review, marked: dict[str, pd.Series]) -> dict[str, pd.Series]:
+    """The marks of the remaining rows. A label that a person has decided on is trusted."""
+    trusted = np.isin(np.arange(len(review.dataset)), list(review.settled))
+    if "trusted" in marked:
+        trusted |= annotations.ticks(marked["trusted"])
+    return {mark: cells.iloc[review.remaining] for mark, cells in (marked | {"trusted": pd.Series(trusted)}).items()}
 
 
 def gather_evidence(

@@ -6,7 +6,7 @@ import os
 import platform
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -18,16 +18,20 @@ import pandas as pd
 from unswayed import __version__, hardware, ranks
 from unswayed.audit.duplicates import conflicting_copies, copies_across
 from unswayed.data.annotations import Mark
+from unswayed.data.dataset import Dataset
 from unswayed.data.writing import write_csv
 from unswayed.errors import InputError
 from unswayed.files import check_apart, check_replaceable, output_folder, staged
 from unswayed.job import Job, Source, Sources
 from unswayed.learners.base import Outcome
 from unswayed.methods import METHODS, MethodChoice
-from unswayed.model import Model
+from unswayed.model import Model, load
 from unswayed.models.registry import NETWORKS
 from unswayed.progress import say
-from unswayed.report.page import Findings, write_report
+from unswayed.report.findings import Findings, label_table, verdict_summary
+from unswayed.report.page import write_report
+from unswayed.review.label_studio import read_decisions
+from unswayed.review.runs import Revision, Run
 from unswayed.settings import Settings
 from unswayed.training.checkpoint import Checkpoint, checkpoint_beside
 
@@ -63,12 +67,13 @@ def fit(
     trusted: Mark = None,
     votes: Mark = None,
     group: Mark = None,
+    revision: Revision | None = None,
     **settings: Any,
 ) -> FitResult:
     """Train on a folder of images, a table or a data frame, and write the run to `out`.
 
     `settings` are the fields of `Settings`: method, options, train, backbone, epochs, seed, image_size, precision
-    and devices.
+    and devices. `revision` is set by `refit`.
     """
     started = time.perf_counter()
     chosen = Settings(**settings)
@@ -80,9 +85,9 @@ def fit(
     if not ranks.rank():
         check_apart(folder, *sources.places)
         _check_destination(folder, overwrite)
-    job = Job.prepare(sources, chosen)
+    job = Job.prepare(sources, chosen, revision)
     prepared = time.perf_counter()
-    resolved = {"method": method.name, "options": method.resolved_options, "backbone": chosen.backbones}
+    resolved: dict[str, Any] = {"method": method.name, "options": method.resolved_options, "backbone": chosen.backbones}
     resolved = asdict(chosen) | resolved | {"devices": ranks.count()}
     checkpoint = checkpoint_beside(folder)
     outcome = _train(job, method, resolved, checkpoint, resume=resume, afresh=overwrite and not resume)
@@ -90,6 +95,10 @@ def fit(
 
     labels = _label_table(job, outcome)
     summary = _summary(job, outcome, sources, resolved)
+    backbones = [str(Path(name).absolute()) if os.path.isdir(name) else name for name in chosen.backbones]  # noqa: PTH112
+    summary["arguments"] = sources.as_arguments() | asdict(chosen) | {"backbone": backbones}
+    if revision is not None:
+        summary["review"] = _before_and_after(job, revision)
     findings = _findings(job, outcome, labels, summary)
     # Another run may have taken the folder meanwhile. So it is chosen, and below checked, once more.
     if os.path.lexists(folder):
@@ -109,6 +118,28 @@ def fit(
         _check_destination(folder, overwrite)
     checkpoint.unlink(missing_ok=True)
     return FitResult(folder, job.model, labels, summary)
+
+
+def refit(
+    run: str | os.PathLike,
+    decisions: Source,
+    *,
+    data: Source | None = None,
+    out: str | os.PathLike | None = None,
+    **changes: Any,
+) -> FitResult:
+    """Train as in `run`, with the decided labels as trusted ones and without the dropped rows.
+
+    `data` is the run's data if that has moved, or its corrected copy. `changes` replace other arguments of `fit`.
+    """
+    revision = Revision(Run.open(run), read_decisions(decisions))
+    earlier, place = revision.run, revision.run.folder.resolve()
+    folder = output_folder(out, str(place.with_name(f"{place.name}-reviewed")))
+    check_apart(folder, earlier.folder, decisions)
+    if "test_accuracy" in earlier.summary or changes.get("test") is not None:
+        load(earlier.folder)  # Damage should show before the training, not after it.
+    arguments = earlier.summary["arguments"] | asdict(earlier.reading) | {"data": earlier.data(data), "out": folder}
+    return fit(**arguments | changes, revision=revision)
 
 
 def _is_taken(folder: Path, resume: bool = False) -> bool:
@@ -156,38 +187,26 @@ def _check_destination(folder: Path, overwrite: bool) -> None:
         raise InputError(f"'{folder}' already holds a run. Choose another --out, or pass --overwrite.")
 
 
+def _input_labels(job: Job) -> tuple[Dataset, np.ndarray]:
+    """The input with every row, also those that a review dropped, and the class codes that training went by."""
+    if job.review is None:
+        return job.train.dataset, job.train.labels
+    labels = job.model.classes.encode(pd.Series(job.review.dataset.labels))
+    labels[job.train.places] = job.train.labels
+    return job.review.dataset, labels
+
+
 def _label_table(job: Job, outcome: Outcome) -> pd.DataFrame:
-    dataset, readable, verdict = job.train.dataset, job.train.encoded.readable, outcome.verdict
-
-    def spread(values: np.ndarray, filler: object) -> np.ndarray:
-        full = np.full(len(dataset), filler, values.dtype)
-        full[readable] = values
-        return full
-
-    p_wrong = spread(verdict.p_wrong, np.nan)
-    columns: dict[str, Any] = {
-        "row": np.arange(len(dataset)),
-        "id": dataset.ids,
-        "given": job.model.classes.decode(job.train.labels),
-        "suggested": job.model.classes.decode(spread(verdict.suggested, -1)),
-        "p_wrong": p_wrong.round(6),
-        "flagged": spread(verdict.flagged, False),
-    }
-    return pd.DataFrame(columns).iloc[np.argsort(-p_wrong, kind="stable")].reset_index(drop=True)
+    dataset, labels = _input_labels(job)
+    return label_table(dataset.ids, job.model.classes, labels, outcome.verdict, job.train.readable_places)
 
 
 def _summary(job: Job, outcome: Outcome, sources: Sources, settings: dict[str, Any]) -> dict[str, Any]:
-    train, test, verdict = job.train, job.test, outcome.verdict
+    train, test = job.train, job.test
     summary: dict[str, Any] = {
         "data": "data frame" if isinstance(sources.data, pd.DataFrame) else str(sources.data),
-        "rows": len(train.dataset),
-        "unlabelled_rows": int((train.labels < 0).sum()),
-        "classes": job.model.classes.names,
-        "estimated_noise_rate": verdict.noise_rate,
-        "flagged": int(verdict.flagged.sum()),
-        "expected_precision": verdict.expected_precision,
-        "reliability": verdict.reliability,
-        "caution": verdict.caution,
+        **verdict_summary(job.model.classes, train.labels, outcome.verdict),
+        "rows": len(_input_labels(job)[0]),
     }
     if test is not None:
         summary["test_accuracy"] = test.accuracy(job.model.probabilities(test.encoded))
@@ -208,14 +227,26 @@ def _summary(job: Job, outcome: Outcome, sources: Sources, settings: dict[str, A
     }
 
 
+def _before_and_after(job: Job, revision: Revision) -> dict[str, Any]:
+    before = {name: revision.run.summary[name] for name in ("estimated_noise_rate", "flagged")}
+    if job.test is not None:
+        # The earlier model is scored again, so that both figures are for the same test rows.
+        model, test = load(revision.run.folder), job.test.dataset
+        scored = replace(job.test, labels=model.classes.encode(pd.Series(test.labels)))
+        before["test_accuracy"] = scored.accuracy(model.probabilities(model.learner.encoding.transform(test)))
+    return revision.decisions.counts | {"before": before}
+
+
 def _findings(job: Job, outcome: Outcome, labels: pd.DataFrame, summary: dict[str, Any]) -> Findings:
-    rows = np.flatnonzero(job.train.encoded.readable)
+    rows, features = job.train.readable_places, job.train.encoded.readable_rows()
     conflicts = [rows[group] for group in conflicting_copies(outcome.copies, job.evidence.labels)]
     leaks = []
     if job.test is not None:
-        test_rows = np.flatnonzero(job.test.encoded.readable)
-        pairs = copies_across(job.train.encoded.readable_rows(), job.test.encoded.readable_rows())
+        pairs, test_rows = copies_across(features, job.test.encoded.readable_rows()), job.test.readable_places
         leaks = [(int(rows[own]), int(test_rows[other])) for own, other in pairs]
     summary |= {"conflicting_copies": len(conflicts), "test_rows_copied_from_training": len(leaks)}
     test = None if job.test is None else job.test.dataset
-    return Findings(summary, labels, outcome.verdict.joint, job.train.dataset, conflicts, test, leaks)
+    decided = None if job.review is None else job.review.table()
+    return Findings(
+        summary, labels, outcome.verdict.joint, _input_labels(job)[0], conflicts, test, leaks, features, decided
+    )

@@ -13,7 +13,7 @@ VERDICT = Verdict(
 
 def test_a_verdict_on_some_rows_is_spread_over_all():
     table = label_table(list("abcd"), CLASSES, LABELS, VERDICT, judged=np.array([0, 2, 3]))
-    assert table.fillna("").to_numpy().tolist() == [
+    assert table.astype(object).fillna("").to_numpy().tolist() == [
         [2, "c", "dog", "cat", 0.9, True],
         [0, "a", "cat", "cat", 0.1, False],
         [1, "b", "dog", "", "", False],

@@ -1,4 +1,4 @@
-"""fit, predict, methods, demo and compare."""
+"""The commands that train, predict and follow up a review."""
 
 import json
 from pathlib import Path
@@ -45,6 +45,56 @@ def predict(run: str, data: str, out: Path) -> None:
     table = write_predictions(run, data, out)
     _print_skipped([{"row": row, "reason": reason} for row, reason in table.attrs["skipped"].items()], "rows")
     click.echo(f"Wrote {len(table) - len(table.attrs['skipped']):,} predictions to {out}")
+
+
+@click.command()
+@click.argument("data")
+@click.argument("decisions", metavar="DECISIONS.csv")
+@click.option("--out", required=True, metavar="PATH", help="The copy: a new file of DATA's type, or a new folder.")
+@click.option("--label", metavar="COLUMN", help="The label column. Default: as the decisions say, or `label`.")
+@click.option("--id", "id_column", metavar="COLUMN", help="The id column. Default: as the decisions say, or inferred.")
+def apply(data: str, decisions: str, **options: Any) -> None:
+    """Write a copy of DATA with the decisions of a review.
+
+    The copy has DATA's format, and differs only in the decided labels and the dropped rows.
+    """
+    from unswayed.review import applying
+
+    applied = applying.apply(data, decisions, **options)
+    for note in applied.notes:
+        click.echo(note, err=True)
+    click.echo(f"Wrote {applied.out}: {_decided(vars(applied))}.")
+
+
+@click.command()
+@click.argument("run", metavar="DIR")
+@click.argument("decisions", metavar="DECISIONS.csv")
+@click.option("--data", metavar="DATA", help="The corrected copy, or the original if it has moved.")
+@click.option("--test", metavar="DATA", help="Default: the run's test rows.")
+@click.option("--out", metavar="DIR", help="Where the new run goes. Default: a new folder, DIR-reviewed.")
+@click.option("--overwrite", is_flag=True, help="Replace the run in --out, once the new one is complete.")
+@click.option("--devices", type=int, metavar="N", help="Default: as in the run.")
+def refit(run: str, decisions: str, **options: Any) -> None:
+    """Train again as in DIR, trusting the decisions of a review, and compare."""
+    from unswayed import ranks, workflow
+
+    with ranks.under_torchrun():
+        _print_run(
+            workflow.refit(run, decisions, **{name: value for name, value in options.items() if value is not None})
+        )
+
+
+@click.command()
+@click.argument("run", metavar="DIR")
+@click.option("--out", required=True, metavar="DIR", help="A new folder, for tasks.json and config.xml.")
+@click.option("--top", type=click.IntRange(1), default=1000, metavar="N", show_default=True, help="The most tasks.")
+@click.option("--data", metavar="DATA", help="The run's data, if it has moved.")
+def tasks(run: str, out: str, **options: Any) -> None:
+    """Export the flagged rows of DIR as Label Studio tasks."""
+    from unswayed.review.label_studio import export_tasks
+
+    click.echo(f"Wrote {export_tasks(run, out, **options):,} tasks to {Path(out, 'tasks.json')}")
+    click.echo(f"Set up the project's labelling interface with {Path(out, 'config.xml')}")
 
 
 @click.command()
@@ -96,7 +146,7 @@ def compare(data: str, names: str, **options: Any) -> None:
     click.echo(f"{comparison.table}\nWritten to {comparison.out}")
 
 
-COMMANDS = (fit, predict, methods, demo, compare)
+COMMANDS = (fit, predict, apply, refit, tasks, methods, demo, compare)
 
 
 def _print_run(run: "FitResult") -> None:
@@ -113,14 +163,37 @@ def _print_run(run: "FitResult") -> None:
         click.echo(f"Flagged {summary['flagged']:,} of {summary['rows']:,} rows{precision}.")
     if summary["caution"]:
         click.echo(summary["caution"])
-    if "test_accuracy" in summary:
+    if "review" in summary:
+        _print_before_and_after(summary)
+    elif "test_accuracy" in summary:
         click.echo(f"Test accuracy: {summary['test_accuracy']:.2%}")
     for name, purpose in (
-        ("report.html", "Look at the suspects"),
+        ("report.html", "Review the suspects"),
         ("labels.csv", "Every row, ranked"),
         ("model", "Model"),
     ):
         click.echo(f"  {purpose:21} {run.out / name}")
+
+
+def _decided(counts: dict[str, Any]) -> str:
+    return ", ".join(f"{counts[name]:,} {name}" for name in ("kept", "relabelled", "dropped"))
+
+
+def _print_before_and_after(summary: dict[str, Any]) -> None:
+    click.echo(f"Decisions taken: {_decided(summary['review'])}. Inputs encoded anew: {summary['newly_encoded']:,}.")
+    click.echo(f"  {'':21} {'before':>9} {'after':>9}")
+    for name, title, form in (
+        ("estimated_noise_rate", "Labels that look wrong", ".1%"),
+        ("flagged", "Rows flagged", ","),
+        ("test_accuracy", "Test accuracy", ".2%"),
+    ):
+        if name in summary:
+            figures = (
+                "unknown" if side[name] is None else format(side[name], form)
+                for side in (summary["review"]["before"], summary)
+            )
+            click.echo("  {:22}{:>9} {:>9}".format(title, *figures))
+    click.echo()
 
 
 def _print_skipped(skipped: list[dict[str, Any]], what: str) -> None:

@@ -30,6 +30,8 @@ class Findings:
     """(training row, test row) with the same input."""
     features: np.ndarray | None = None
     """Features or pixels of the rows that the verdict covers, in input order, to find similar rows by."""
+    decided: pd.DataFrame | None = None
+    """The lines of DECISIONS.csv that this run took. The page's download includes them."""
 
 
 def label_table(

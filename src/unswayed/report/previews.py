@@ -1,60 +1,65 @@
-"""What a row looks like: its pictures, texts and other cells."""
+"""What rows look like: their pictures, texts and other cells."""
 
-import base64
-import io
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
-import pandas as pd
-from PIL import Image
+import numpy as np
 
-from unswayed.data.cells import cell_text
 from unswayed.data.dataset import Dataset
-from unswayed.data.images import UnreadableImage, open_image
+from unswayed.data.display import picture_uri, shortened, shown_cell
+from unswayed.data.images import UnreadableImage
 
-_THUMBNAIL_SIDE, _MOST_CHARACTERS, _MOST_CELLS = 224, 420, 14
+Preview = dict[str, list[str]]
 
-
-@dataclass
-class Preview:
-    id: str
-    pictures: list[str] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)
-    cells: list[tuple[str, str]] = field(default_factory=list)
-    hidden_cells: int = 0
+_THREADS = 4
+_MOST_COLUMNS = {"pictures": 4, "texts": 4, "cells": 24}
+_LARGE, _SMALL = {"pictures": 288, "texts": 2000, "cells": 80}, {"pictures": 104, "texts": 240, "cells": 80}
 
 
-def preview(dataset: Dataset, row: int) -> Preview:
-    shown = Preview(dataset.ids[row])
-    for column, kind in dataset.kinds.items():
-        if kind == "image":
+class Previews:
+    def __init__(self, dataset: Dataset | None) -> None:
+        self._dataset = dataset
+        parts = (
+            {name: {"image": "pictures", "text": "texts"}.get(kind, "cells") for name, kind in dataset.kinds.items()}
+            if dataset
+            else {}
+        )
+        self._columns = {
+            part: [name for name in parts if parts[name] == part][:most] for part, most in _MOST_COLUMNS.items()
+        }
+        self._hidden = len(parts) - sum(map(len, self._columns.values()))
+
+    def describe(self) -> dict[str, Any]:
+        present = [part for part, names in self._columns.items() if names]
+        names = {part: [shortened(name, 60) for name in names] for part, names in self._columns.items()}
+        return {
+            "layout": "mixed" if len(present) > 1 else [*present, "ids"][0],
+            "columns": names,
+            "hiddenColumns": self._hidden,
+        }
+
+    def of(self, rows: list[int], *, large: bool) -> dict[int, Preview]:
+        """A row under review is shown large, and the evidence beside it small."""
+        previews: dict[int, Preview] = {row: {} for row in rows}
+        for part, names in self._columns.items():
+            columns = [self._column(name, rows, (_LARGE if large else _SMALL)[part]) for name in names]
+            for row, cells in zip(rows, zip(*columns, strict=True), strict=bool(names)):
+                previews[row][part] = list(cells)
+        return previews
+
+    def _column(self, name: str, rows: list[int], size: int) -> list[str]:
+        assert self._dataset is not None
+        images = self._dataset.images.get(name)
+        if images is None:
+            return [shortened(shown_cell(cell), size) for cell in self._dataset.cells[name].iloc[rows].tolist()]
+
+        def picture(row: int) -> str:
             try:
-                shown.pictures.append(_thumbnail(dataset.images[column].read(row)))
-            except UnreadableImage as error:
-                shown.cells.append((column, str(error)))
-        elif kind == "text":
-            shown.texts.append(shortened(cell_text(dataset.cells[column].iloc[row]), _MOST_CHARACTERS))
-        elif len(shown.cells) < _MOST_CELLS:
-            shown.cells.append((column, _formatted(dataset.cells[column].iloc[row])))
-        else:
-            shown.hidden_cells += 1
-    return shown
+                return picture_uri(images.read(row), size)
+            except UnreadableImage:
+                return ""
 
-
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def _formatted(cell: object) -> str:
-    if isinstance(cell, pd.Timestamp):
-        return str(cell).removesuffix(" 00:00:00")
-    if isinstance(cell, float) and cell == cell and not cell.is_integer():
-        return f"{cell:.6g}"
-    return shortened(cell_text(cell), 80)
-
-
-def _thumbnail(content: bytes) -> str:
-    image, encoded = open_image(content, at_least=_THUMBNAIL_SIDE), io.BytesIO()
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), Image.Resampling.BICUBIC)
-    # Tiny pictures are shown enlarged, where lossy artefacts would swamp them.
-    image.save(encoded, "WEBP", lossless=max(image.size) <= 64, quality=75, method=1)
-    return "data:image/webp;base64," + base64.b64encode(encoded.getvalue()).decode()
+        # A task per picture would cost more than a small picture does.
+        with ThreadPoolExecutor(_THREADS) as threads:
+            shares = threads.map(lambda share: list(map(picture, share)), np.array_split(rows, _THREADS))
+            return [uri for share in shares for uri in share]
