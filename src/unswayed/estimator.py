@@ -1,6 +1,9 @@
 """The scikit-learn face: arrays and data frames in, no files."""
 
+import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,18 +14,24 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from unswayed.audit.belief import belief_from
+from unswayed.audit.belief import Belief, belief_from
 from unswayed.audit.evidence import Evidence
+from unswayed.audit.noise import logarithm
 from unswayed.audit.ranking import Verdict, judge
 from unswayed.data.cells import listed
-from unswayed.data.labels import UNSEEN, Classes
+from unswayed.data.dataset import Kind
+from unswayed.data.labels import UNLABELLED, UNSEEN, Classes
 from unswayed.data.reading import read_dataset, read_like
+from unswayed.data.sets import is_data_set, read_rows
+from unswayed.data.weights import checked_weights, order_by_content, training_rows
+from unswayed.encoders.backbone import Backbone
 from unswayed.encoders.base import Encoded
+from unswayed.encoders.features import Features, Pretrained
 from unswayed.errors import InputError
 from unswayed.job import gather_evidence
 from unswayed.learners.classifier import FeatureClassifier
 from unswayed.learners.head import HeadLearner
-from unswayed.learners.wrapped import WrappedClassifier, steadied
+from unswayed.learners.wrapped import WrappedClassifier, rows_of, steadied
 from unswayed.methods import MethodChoice
 from unswayed.settings import Settings
 
@@ -30,15 +39,17 @@ from unswayed.settings import Settings
 class UnswayedClassifier(ClassifierMixin, BaseEstimator):
     """A classifier that withstands wrong labels, and says which they are.
 
-    `X` is an array, a sparse matrix, or a data frame of numbers, categories, dates, text and image paths.
-    A missing value in `y` marks an unlabelled row. With `estimator`, that classifier is made robust in place
-    of unswayed's own.
+    `X` is an array, a sparse matrix, a data frame of numbers, categories, dates, text and image paths, or a Hugging
+    Face or torch data set. A missing value in `y` marks an unlabelled row. With `estimator`, that classifier
+    is made robust in place of unswayed's own.
 
     After `fit`: `label_issues_` (given, suggested, p_wrong and flagged, in input order), `noise_matrix_`
     ([true class, given label]), `noise_rate_`, `expected_precision_`, `reliability_` and `classes_`.
     """
 
     _columns: pd.Index
+    _kinds: dict[str, Kind] | None
+    _features: Features | None
 
     def __init__(
         self,
@@ -59,31 +70,38 @@ class UnswayedClassifier(ClassifierMixin, BaseEstimator):
         self.kinds = kinds
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, *, trusted: Any = None, votes: Any = None, groups: Any = None) -> Self:
-        """`trusted` marks rows known to be right; `votes` lists each row's votes; `groups` names related rows."""
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        trusted: Any = None,
+        votes: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """`trusted` marks rows known to be right; `votes` lists each row's votes; `groups` names related rows.
+
+        A data set brings its own labels; `y` may name their column. A row of weight 0 is judged and not learned from.
+        """
         method, state = MethodChoice.parse(self.method, self.options), self.random_state
         seed = int(state) if isinstance(state, Integral) else int(check_random_state(state).randint(2**31))
         settings = Settings(backbone=self.backbone, epochs=self.epochs, seed=seed)
         if self.estimator is not None and method != MethodChoice.parse("auto"):
             raise InputError("A method trains unswayed's own network. Leave it at 'auto' when passing an estimator.")
         self._kinds = self._features = None
+        self._label = y if isinstance(y, str) else None
+        if is_data_set(X):
+            X, own_labels = read_rows(X).split(self._label)
+            y = own_labels if y is None or self._label else y
         inputs, labels = self._checked(X, reset=True), _labels(y)
         if inputs.shape[0] != len(labels):
             raise InputError(f"X has {inputs.shape[0]:,} rows and y has {len(labels):,}. Give one label per row.")
-        self._classes = Classes.infer(labels)
+        self._classes, weights = Classes.infer(labels), checked_weights(sample_weight, len(labels))
         evidence = gather_evidence(self._classes, labels, trusted, votes, groups)
-        self._model: WrappedClassifier | FeatureClassifier
-        if self.estimator is not None:
-            self._model = WrappedClassifier(self.estimator)
-            verdict = self._model.fit(inputs, evidence, seed)
-        elif isinstance(inputs, pd.DataFrame):
-            dataset = read_dataset(inputs, label=None, kinds=self.kinds)
-            learner = HeadLearner.for_data(dataset, settings)
-            self._kinds, self._features, self._model = dataset.kinds, learner.encoding, learner.classifier
-            verdict = learner.fit(_whole(learner.encoding.transform(dataset)), evidence, method, seed).verdict
-        else:
-            self._model = FeatureClassifier()
-            verdict = self._model.fit(inputs, evidence, method, seed, self.epochs).verdict
+        if len(np.unique(evidence.labels[(evidence.labels >= 0) & (weights > 0)])) < 2:
+            raise InputError("The rows with a sample_weight above 0 hold fewer than two classes. Weigh more rows.")
+        verdict = self._train(inputs, evidence, weights, method, settings)
         index = next((part.index for part in (X, y) if isinstance(part, pd.DataFrame | pd.Series)), None)
         self.classes_ = self._classes.decode(np.arange(len(self._classes)))
         self.label_issues_ = _issue_table(self._classes, evidence, verdict, index)
@@ -91,9 +109,42 @@ class UnswayedClassifier(ClassifierMixin, BaseEstimator):
         self.expected_precision_, self.reliability_ = verdict.expected_precision, verdict.reliability
         return self
 
+    def _train(
+        self, inputs: Any, evidence: Evidence, weights: np.ndarray, method: MethodChoice, settings: Settings
+    ) -> Verdict:
+        """The verdict on every input row, in input order."""
+        self._model: WrappedClassifier | FeatureClassifier
+        learner = None
+        if self.estimator is None and isinstance(inputs, pd.DataFrame):
+            dataset = read_dataset(inputs, label=None, kinds=self.kinds)
+            learner = HeadLearner.for_data(dataset if weights.all() else dataset.take(weights > 0), settings)
+            self._kinds, self._features = dataset.kinds, learner.encoding
+            inputs = _whole(learner.encoding.transform(dataset))
+        own = self.estimator is None
+        order = order_by_content(inputs, evidence.labels, weights) if own else np.arange(len(weights))
+        rows, left = training_rows(weights, order)
+        taught, known = rows_of(inputs, rows), replace(evidence.take(rows), weights=left)
+        if learner is not None:
+            self._model, verdict = learner.classifier, learner.fit(taught, known, method, settings.seed).verdict
+        elif own:
+            self._model = FeatureClassifier()
+            verdict = self._model.fit(taught, known, method, settings.seed, self.epochs).verdict
+        else:
+            self._model = WrappedClassifier(self.estimator)
+            verdict = self._model.fit(taught, known, settings.seed)
+        parts = [(rows, verdict)]
+        if len(left_out := np.flatnonzero(weights == 0)):
+            scores = logarithm(steadied(self._model.predict_proba(rows_of(inputs, left_out))))
+            belief = Belief(scores, verdict.noise_matrix, 0.0, verdict.reliability != "weak")
+            parts.append((left_out, judge(evidence.take(left_out), belief)))
+        return _in_input_order(parts, len(weights))
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each true class, in the order of `classes_`."""
         check_is_fitted(self, "classes_")
+        if is_data_set(X):
+            rows = read_rows(X)
+            X = rows.split(rows.label_column(self._label))[0]
         if self._features is not None and self._kinds is not None:
             frame = X if isinstance(X, pd.DataFrame) or len(self._kinds) == 1 else self._named(X)
             inputs = _whole(self._features.transform(read_like(frame, self._kinds)))
@@ -105,6 +156,28 @@ class UnswayedClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The accuracy on the labelled rows. As in `fit`, a data set brings its own labels."""
+        if is_data_set(X) and (y is None or isinstance(y, str)):
+            X, y = read_rows(X).split(y or self._label)
+        predicted, given = self.predict_proba(X).argmax(1), self._classes.encode(_labels(y))
+        if len(given) != len(predicted) or (given == UNLABELLED).all():
+            raise InputError(f"Scoring needs labels, one for each of the {len(predicted):,} rows.")
+        weights = checked_weights(sample_weight, len(given)) * (given != UNLABELLED)
+        return float(np.average(predicted == given, weights=weights))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if (features := state.get("_features")) is not None:
+            encoders = {column: _at_rest(encoder) for column, encoder in features.pretrained.items()}
+            state["_features"] = replace(features, pretrained=encoders)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for encoder in getattr(state.get("_features"), "pretrained", {}).values():
+            encoder.backbone = _found_again(encoder.backbone)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -168,6 +241,32 @@ def _labels(y: Any) -> pd.Series:
         return y.reset_index(drop=True)
     # A list keeps its types, where an array would turn a missing label among strings into "nan".
     return pd.Series(y if isinstance(y, list) and np.ndim(y) == 1 else column_or_1d(y, warn=True))
+
+
+def _in_input_order(parts: list[tuple[np.ndarray, Verdict]], count: int) -> Verdict:
+    """Each verdict is of the rows beside it, and the first holds the noise. A row's last copy speaks for it."""
+    merged = {name: np.empty(count, getattr(parts[0][1], name).dtype) for name in ("p_wrong", "suggested", "flagged")}
+    for rows, verdict in parts:
+        for name, values in merged.items():
+            values[rows] = getattr(verdict, name)
+    return replace(parts[0][1], **merged)  # type: ignore[arg-type]
+
+
+def _at_rest(encoder: Pretrained) -> Pretrained:
+    """Without the sessions and networks that it opens on first use, which cannot be pickled."""
+    resting = copy.copy(encoder)
+    for name in vars(encoder):
+        if isinstance(getattr(type(encoder), name, None), cached_property):
+            delattr(resting, name)
+    return resting
+
+
+def _found_again(backbone: Backbone) -> Backbone:
+    """A pickle names its encoder's files, and on another machine they lie elsewhere."""
+    found = Backbone(backbone.name, backbone.folder) if backbone.folder.is_dir() else Backbone.find(backbone.name)
+    if found.fingerprint != backbone.fingerprint:
+        raise InputError(f"The encoder '{backbone.name}' is not the one that this model was fitted with. Fit it again.")
+    return found
 
 
 def _whole(encoded: Encoded) -> np.ndarray:

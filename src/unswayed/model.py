@@ -14,12 +14,14 @@ from unswayed import __version__
 from unswayed.data.dataset import Dataset, Kind
 from unswayed.data.labels import Classes
 from unswayed.data.reading import read_like
+from unswayed.data.sets import LABEL, as_frame
 from unswayed.data.tables import TABLE_SUFFIXES
 from unswayed.data.writing import write_csv
 from unswayed.encoders.base import Encoded
 from unswayed.errors import InputError
 from unswayed.learners import LEARNERS
 from unswayed.learners.base import Learner
+from unswayed.models.registry import DEFAULT_NETWORK, NETWORKS
 from unswayed.progress import say
 
 FORMAT = 1
@@ -28,7 +30,7 @@ _DESCRIPTION = "model.json"
 
 @dataclass
 class Model:
-    """`data` is a table, a data frame or a folder; for a model with one input, also a list of paths or texts."""
+    """`data` is a table, data frame, data set or folder; for a model with one input, also a list of paths or texts."""
 
     kinds: dict[str, Kind]
     classes: Classes
@@ -59,7 +61,7 @@ class Model:
         return table
 
     def read(self, data: Any, label: str | None = None) -> Dataset:
-        dataset = read_like(data, self.kinds, label=label, usual_id=self.id_column)
+        dataset = read_like(as_frame(data, label or LABEL), self.kinds, label=label, usual_id=self.id_column)
         for note in dataset.notes:
             say(note)
         return dataset
@@ -102,6 +104,8 @@ def load(folder: str | os.PathLike) -> Model:
         for name, digest in saved["sha256"].items():
             if _digest(folder / Path(name).name) != digest:
                 raise ValueError(f"{name} has changed")
+        if (network := saved["learner"].get("architecture", DEFAULT_NETWORK)) not in (DEFAULT_NETWORK, *NETWORKS):
+            raise InputError(f"The model needs the network {network!r}. Import its module first, or pass --plugin.")
         learner = LEARNERS[saved["train"]].load(saved["learner"], folder)
         return Model(saved["kinds"], Classes.from_json(saved["classes"]), learner, saved["id_column"])
     except InputError:

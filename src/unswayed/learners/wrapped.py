@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from unswayed.audit.belief import belief_from
@@ -33,14 +35,18 @@ class WrappedClassifier:
     def fit(self, inputs: Any, evidence: Evidence, seed: int) -> Verdict:
         """`inputs` reach the classifier as they are, so that a pipeline can do its own preprocessing."""
         self.num_classes, self.seed, labels = evidence.num_classes, seed, evidence.labels
+        if evidence.weights is not None and _weight_parameter(self.estimator) is None:
+            name = type(self.estimator).__name__
+            raise InputError(f"{name} takes no sample_weight. Use whole weights of up to 10, or another classifier.")
+        given = np.ones(len(labels)) if evidence.weights is None else evidence.weights
         embedded = isinstance(inputs, np.ndarray) and inputs.dtype.kind == "f" and looks_embedded(inputs)
         evidence = replace(evidence, groups=apart(_copies(inputs), evidence.groups, embedded=embedded))
         folds, probabilities = (evidence.folds(_FOLDS, seed), np.ones((len(labels), self.num_classes), np.float32))
         for fold in np.unique(folds):
             taught, held = np.flatnonzero((folds != fold) & (labels >= 0)), np.flatnonzero(folds == fold)
             if len(np.unique(labels[taught])) > 1:
-                model = self._trained(_rows(inputs, taught), labels[taught])
-                probabilities[held] = self._spread(model, _rows(inputs, held))
+                model = self._trained(rows_of(inputs, taught), labels[taught], evidence.take(taught).weights)
+                probabilities[held] = self._spread(model, rows_of(inputs, held))
         probabilities = _with_clusters(steadied(probabilities), inputs, evidence, seed)
         verdict = judge(evidence, belief_from(probabilities, evidence, seen=False))
         rows = np.flatnonzero(labels >= 0)
@@ -48,16 +54,16 @@ class WrappedClassifier:
         moved = verdict.flagged & (verdict.p_wrong > 0.5)
         cleaned = np.where(moved, verdict.suggested, labels)[rows]
         cleaned = cleaned if len(np.unique(cleaned)) > 1 else labels[rows]
-        weights = np.where(moved, verdict.p_wrong, 1 - verdict.p_wrong)[rows]
-        usable = verdict.reliability != "weak" and has_fit_parameter(self.estimator, "sample_weight")
-        self.model = self._trained(_rows(inputs, rows), cleaned, **({"sample_weight": weights} if usable else {}))
+        certainty = 1 if verdict.reliability == "weak" else np.where(moved, verdict.p_wrong, 1 - verdict.p_wrong)
+        self.model = self._trained(rows_of(inputs, rows), cleaned, (given * certainty)[rows])
         return verdict
 
     def predict_proba(self, inputs: Any) -> np.ndarray:
         return self._spread(self.model, inputs)
 
-    def _trained(self, inputs: Any, labels: np.ndarray, **options: Any) -> Any:
-        model = clone(self.estimator)
+    def _trained(self, inputs: Any, labels: np.ndarray, weights: np.ndarray | None) -> Any:
+        model, parameter = clone(self.estimator), _weight_parameter(self.estimator)
+        options = {} if weights is None or parameter is None else {parameter: weights}
         unseeded = [
             name for name, value in model.get_params().items() if name.endswith("random_state") and value is None
         ]
@@ -69,6 +75,15 @@ class WrappedClassifier:
         probabilities = np.zeros((len(found), self.num_classes))
         probabilities[:, model.classes_] = found
         return probabilities
+
+
+def _weight_parameter(estimator: Any) -> str | None:
+    """The keyword by which `fit` takes weights. With metadata routing on, a pipeline takes none by this name."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        inner = None if get_config()["enable_metadata_routing"] else _weight_parameter(last)
+        return inner and f"{name}__{inner}"
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 
 def steadied(probabilities: np.ndarray) -> np.ndarray:
@@ -91,7 +106,7 @@ def _with_clusters(probabilities: np.ndarray, inputs: Any, evidence: Evidence, s
     return softmax(fits[best].apply(opinions[best]))[0]
 
 
-def _rows(inputs: Any, rows: np.ndarray) -> Any:
+def rows_of(inputs: Any, rows: np.ndarray) -> Any:
     return inputs.iloc[rows] if isinstance(inputs, pd.DataFrame) else inputs[rows]
 
 
