@@ -7,16 +7,18 @@ if TYPE_CHECKING:
     from unswayed.errors import InputError
     from unswayed.estimator import UnswayedClassifier, rank_labels
     from unswayed.model import load
+    from unswayed.recorder import Recorder
     from unswayed.workflow import fit
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "UnswayedClassifier", "fit", "load", "rank_labels"]
+__all__ = ["InputError", "Recorder", "UnswayedClassifier", "fit", "load", "rank_labels"]
 
 # Imported on first use, so that `--help` and `unswayed.losses` load nothing heavy.
 _HOMES = {
     "InputError": "errors",
     "UnswayedClassifier": "estimator",
     "rank_labels": "estimator",
+    "Recorder": "recorder",
     "load": "model",
     "fit": "workflow",
 }
