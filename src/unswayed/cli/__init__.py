@@ -9,6 +9,8 @@ import click
 
 from unswayed import __version__
 from unswayed.cli import commands
+from unswayed.cli.check import check
+from unswayed.cli.export import export
 from unswayed.cli.reproduce import reproduce
 from unswayed.errors import InputError
 
@@ -38,9 +40,19 @@ class _Group(click.Group):
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="unswayed")
-def main() -> None:
+@click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    metavar="MODULE|FILE.py",
+    help="Import your own methods and networks first. Repeatable.",
+)
+def main(plugins: tuple[str, ...]) -> None:
     """Train a good classifier on partly wrong labels, and find the wrong ones."""
+    from unswayed.cli.plugins import load_plugins
+
+    load_plugins(plugins)
 
 
-for command in (*commands.COMMANDS, reproduce):
+for command in (*commands.COMMANDS, export, check, reproduce):
     main.add_command(command)
