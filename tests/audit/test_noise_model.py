@@ -40,7 +40,7 @@ def test_posterior_is_bayes_rule_for_each_kind_of_evidence():
     prior = np.array([0.5, 0.3, 0.2])
     votes = np.array([[0, 0, 0], [0, 0, 0], [0, 0, 0], [3, 1, 0]], np.float32)
     evidence = Evidence(np.array([0, -1, 2, 0]), 3, np.array([False, False, True, False]), votes)
-    by_votes = [0.5 * (0.7**3 * 0.3) ** 0.5, 0.3 * (0.1**3 * 0.8) ** 0.5, 0]
+    by_votes = [0.5 * 0.7**3 * 0.3, 0.3 * 0.1**3 * 0.8, 0]
     expected = np.array([[0.5 * 0.7, 0.3 * 0.1, 0.2 * 0.05], prior, [0, 0, 1], by_votes])
     found = posterior(np.log(np.tile(prior, (4, 1))), evidence, MATRIX)
     assert found == pytest.approx(expected / expected.sum(1, keepdims=True), abs=1e-5)

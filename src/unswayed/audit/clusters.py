@@ -17,6 +17,8 @@ from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import fitted_matrix, log_softmax, matrix_from, posterior, uniform_noise
 
 _FOLDS = 10
+# With few rows, an embedding's own geometry beats an estimate of its shape. A table's columns have no such geometry.
+_MOST_SHRINKAGE = {"embedded": 0.85, "table": 0.6}
 _Rule = tuple[np.ndarray, np.ndarray]
 
 
@@ -31,13 +33,15 @@ class Clusters:
     """How much more even refitting made the classes: the rise in the entropy of their sizes, from 0 to 1."""
 
 
-def fit_clusters(features: np.ndarray, evidence: Evidence, seed: int, refits: int) -> Clusters:
+def fit_clusters(
+    features: np.ndarray, evidence: Evidence, seed: int, refits: int, *, embedded: bool = False
+) -> Clusters:
     """`features` are centred. Clusters are fitted to the labels, then refitted to the labels that they imply.
 
     Labellers who fall back on a favourite label swell that class, and refitting gives the rows back. Once
     the classes stop growing more even, refitting only lets large clusters swallow their neighbours.
     """
-    classes, folded = evidence.num_classes, _Folded(features, evidence.folds(_FOLDS, seed))
+    classes, folded = evidence.num_classes, _Folded(features, evidence.folds(_FOLDS, seed), _Shape(features, embedded))
     if evidence.is_vast:
         # Refitting would need every row's share in every class.
         labelled = Evidence(evidence.labels, classes).counts
@@ -64,8 +68,8 @@ def fit_clusters(features: np.ndarray, evidence: Evidence, seed: int, refits: in
 class _Folded:
     """Rules that are fitted without one fold each, and the scores that they give their folds."""
 
-    def __init__(self, features: np.ndarray, folds: np.ndarray) -> None:
-        self.features, self.shape = features, _Shape(features)
+    def __init__(self, features: np.ndarray, folds: np.ndarray, shape: "_Shape") -> None:
+        self.features, self.shape = features, shape
         self.folds = np.unique(folds, return_inverse=True)[1]
 
     def rules(self, members: Any) -> tuple[list[_Rule], _Rule]:
@@ -92,9 +96,10 @@ def _widened(features: np.ndarray) -> np.ndarray:
 class _Shape:
     """The covariance of all rows, shrunk toward a sphere. Labels play no part in it."""
 
-    def __init__(self, features: np.ndarray) -> None:
+    def __init__(self, features: np.ndarray, embedded: bool) -> None:
         rows, width = features.shape
-        self.shrinkage = float(np.clip(1.5 * np.sqrt(width / rows), 0.1, 0.6))
+        most = _MOST_SHRINKAGE["embedded" if embedded else "table"]
+        self.shrinkage = float(np.clip(1.5 * np.sqrt(width / rows), 0.1, most))
         parts = (_widened(features[part[0] : part[-1] + 1]) for part in in_reads(rows, width))
         covariance = sum((part.T @ part for part in parts), np.zeros((width, width))) / rows
         sphere = (self.shrinkage * covariance.trace() / width + 1e-9) * np.eye(width)

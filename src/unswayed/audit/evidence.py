@@ -53,8 +53,7 @@ class Evidence:
         shape = len(self.labels), self.num_classes
         counts = sparse.csr_array((np.ones(len(rows), np.float32), (rows, self.labels[rows])), shape)
         if self.votes is not None:
-            # Labellers are misled by the same things, so n votes are worth about the root of n separate ones.
-            counts += sparse.csr_array(self.votes / np.sqrt(self.votes.sum(1, keepdims=True).clip(1)))
+            counts += sparse.csr_array(self.votes)
         if self.trusted is not None:
             counts = counts.multiply(~self.trusted[:, None]).tocsr()
         return counts.astype(np.float32)

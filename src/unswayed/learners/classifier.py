@@ -74,7 +74,8 @@ class FeatureClassifier:
         self.scorer = opinion.scorer if guided else None
 
         # A table's numbers may differ in their last digits, and its few columns cost little.
-        recipe = _recipe(rows, epochs, guided=guided, fast=embedded and self.precision == "auto")
+        fast = embedded and self.precision == "auto"
+        recipe = _recipe(rows, epochs, brief=guided and not opinion.finds_labels_clean, fast=fast)
         # Dropping one of a table's few columns would not leave a view of the same row.
         dropout = _DROPOUT * min(1, width / 200)
         inputs = FeatureInputs(torch.from_numpy(features).to(device), dropout, recipe.dtype_on(device))
@@ -146,10 +147,10 @@ def _guide(opinion: Opinion, evidence: Evidence, device: torch.device) -> Guide:
     return Guide(*(for_training(table, device) for table in tables))
 
 
-def _recipe(rows: int, epochs: int | None, *, guided: bool, fast: bool) -> Recipe:
-    """A guided head needs few passes. The other methods work through what earlier epochs learned."""
+def _recipe(rows: int, epochs: int | None, *, brief: bool, fast: bool) -> Recipe:
+    """A guided head gains from more passes only on clean labels. Other methods build on their earlier epochs."""
     batch_size = int(np.clip(rows // 12, 64, 512))
-    steps, least = (300, 4) if guided else (600, 12)
+    steps, least = (300, 4) if brief else (600, 12)
     epochs = epochs or int(np.clip(round(steps / math.ceil(rows / batch_size)), least, 100))
     recipe = Recipe(epochs, batch_size, "adamw", 1e-2, 0.3, "matrices", "cosine", warm_up=0.07)
     return recipe if fast else replace(recipe, precision="float32")

@@ -13,6 +13,7 @@ from unswayed.audit.noise import softmax, uniform_noise
 from unswayed.learners.trees import Trees, fit_trees, trees_are_affordable
 
 _MOST_REFITS = 8
+_CLEAN_BELOW = 0.01
 # A rise in the classes' evenness this large shows a consistent mistake, which the head would learn.
 _CLEAR_EVENING = 0.005
 _ANCHOR_PER_EVENING, _ANCHOR_OF_TREES, _MOST_ANCHOR = 50, 0.7, 0.7
@@ -49,6 +50,10 @@ class Opinion:
     scorer: Scorer
     boldness: float = 0.0
 
+    @property
+    def finds_labels_clean(self) -> bool:
+        return self.belief.informative and self.belief.least_rate < _CLEAN_BELOW
+
     def revised(self, head_scores: Table, evidence: Evidence) -> Belief:
         """The belief once the head has had its say."""
         first = self.belief
@@ -68,7 +73,7 @@ class Opinion:
 
 
 def first_opinion(features: np.ndarray, evidence: Evidence, seed: int, *, embedded: bool) -> Opinion:
-    clusters = fit_clusters(features, evidence, seed, _MOST_REFITS if embedded else 0)
+    clusters = fit_clusters(features, evidence, seed, _MOST_REFITS if embedded else 0, embedded=embedded)
     fitted = calibrate(clusters.scores, evidence)
     anchors = _anchors(features.shape[1], evidence, clusters.evening)
     scorer = Scorer(fitted.sharpness * clusters.weight, fitted.apply(clusters.bias), anchors)
@@ -112,9 +117,12 @@ def _with_trees(clusters: Opinion, gain: float, features: np.ndarray, evidence: 
             Belief.cautious(raw, evidence, alone),
             Scorer(0 * linear.weight, alone.bias, anchors, trees, alone.sharpness),
         )
-    half, anchors = pooled.sharpness / 2, linear.anchors.clip(_ANCHOR_OF_TREES / 2)
+    belief = Belief.cautious(halves, evidence, pooled)
+    # Part of the anchor guards against wrong labels, and right ones need no guard.
+    least = _ANCHOR_OF_TREES / (4 if belief.noise_rate(evidence) < _CLEAN_BELOW else 2)
+    half, anchors = pooled.sharpness / 2, linear.anchors.clip(least)
     bias = half * (alone.bias + linear.bias) + pooled.bias
     return Opinion(
-        Belief.cautious(halves, evidence, pooled),
+        belief,
         Scorer(half * linear.weight, bias, anchors, trees, half * alone.sharpness),
     )

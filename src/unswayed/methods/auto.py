@@ -6,15 +6,12 @@ from functools import cached_property
 from torch import Tensor
 
 from unswayed.audit.belief import belief_from
-from unswayed.audit.evidence import IMPOSSIBLE
 from unswayed.audit.noise import uniform_noise
+from unswayed.losses.auto import judging_epochs, posterior_target
 from unswayed.losses.functional import cross_entropy, require_range
 from unswayed.methods.base import Batch, Method, Run
 from unswayed.methods.registry import register
 from unswayed.methods.tables import OnDevice, class_table, for_audit, for_training
-
-# Without a guide, the network first learns from the labels alone, and then judges them at these points.
-_JUDGED_AT = (0.1, 0.2, 0.4, 0.6)
 
 
 @register("auto", includes_psdr=True)
@@ -37,7 +34,7 @@ class Auto(Method):
 
     def start_epoch(self, epoch: int) -> None:
         super().start_epoch(epoch)
-        if self.guide is None and epoch in [max(2, self.epoch_at(share)) for share in _JUDGED_AT]:
+        if self.guide is None and epoch in judging_epochs(self.run.epochs):
             belief = belief_from(for_audit(self.run.record), self.run.task.evidence(), seen=True)
             if belief.informative:
                 self.matrix = belief.matrix
@@ -59,6 +56,6 @@ class Auto(Method):
             belief = self.guide.scores[index]
         else:
             belief = self.memory[index].lerp(self.guide.scores[index], self.guide.anchors[index])
-        target = (belief + self.log_likelihood[index]).log_softmax(1).clamp(min=IMPOSSIBLE).exp()
+        target = posterior_target(belief, self.log_likelihood[index])
         self.memory[index] = self.gamma * log_p.detach()
         return [cross_entropy(log_p, target)]
