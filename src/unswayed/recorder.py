@@ -147,7 +147,7 @@ def _readable(data: Any, shown: set[int], labels: "np.ndarray", classes: int) ->
 
     from unswayed.data.reading import read_dataset
     from unswayed.data.sets import LABEL, Rows, read_rows
-    from unswayed.data.tables import read_table, without_footer
+    from unswayed.data.tables import data_rows, read_table
 
     data = data.dataset if isinstance(data, Indexed) else data
     if isinstance(data, str | os.PathLike):
@@ -155,7 +155,7 @@ def _readable(data: Any, shown: set[int], labels: "np.ndarray", classes: int) ->
         if not data.is_file():
             raise InputError(f"'{data}' is not a table file. For a folder of images, pass the data set that reads it.")
     if is_table := isinstance(data, Path | pd.DataFrame):
-        rows = Rows(without_footer(read_table(data, [LABEL]), LABEL).cells)
+        rows = Rows(data_rows(read_table(data, [LABEL]), LABEL).cells)
     else:
         # The length is checked first, since the shown rows may not exist.
         rows = read_rows(data, shown if not hasattr(data, "__len__") or len(data) == len(labels) else ())

@@ -20,6 +20,7 @@ TEXT_FILES = {
     "plain.csv": "x,label\n1.50,{0}\n<2,cat\n>7,dog\n4,cat\n",
     "windows.csv": 'Pets; 2024\r\n\r\nx;Label;note\r\n1,50;{0};"a;\r\nb"\r\n;;\r\n'
     '<2;cat;"é ""x"""\r\n>7;dog;=1+1\r\n4;cat;\r\nTotal;;',
+    "units.csv": "x,label\n(kg),\n1,{0}\n<2,cat\n>7,dog\n4,cat\n",
     "declared.csv": "sep=;\nlabel;x\n{0};1\n<cat;2\n>dog;7\ncat;4",
     "padded.csv": 'note, label, x\n"a, b", {0}, 1\n<b, cat, 2\n>c, dog, 7\nd, cat, 4\n',
     "escaped.csv": 'note,label\n"say \\"a,b\\"",{0}\n<b,cat\n>c,dog\nd,cat\n',

@@ -3,6 +3,7 @@ import re
 from zipfile import ZipFile
 
 import openpyxl
+import pandas as pd
 import pytest
 from openpyxl.chart import BarChart, Reference
 from openpyxl.styles import Font
@@ -104,3 +105,9 @@ def test_a_sheet_with_prefixed_tags_and_cells_without_addresses(book, decide, tm
         [2, 5, DAY],
         ROWS[5],
     ]
+
+
+def test_text_that_a_library_saved_as_a_formula_stays_that_text(decide, tmp_path):
+    pd.DataFrame({"x": [1.5, 2, 7, 4], "label": ["cat", "=1+1", "cat", "=1+1"]}).to_excel(data := tmp_path / "a.xlsx")
+    out = apply(data, decide(data, {0: "=1+1", 3: "cat"}), tmp_path / "b.xlsx").out
+    assert read_dataset(out).labels.tolist() == ["=1+1", "=1+1", "cat", "cat"]

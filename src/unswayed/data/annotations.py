@@ -14,7 +14,7 @@ from unswayed.data.dataset import Dataset
 from unswayed.data.header import match_columns
 from unswayed.data.labels import UNSEEN, Classes
 from unswayed.data.reading import read_dataset
-from unswayed.data.tables import TABLE_SUFFIXES, read_table, without_footer
+from unswayed.data.tables import TABLE_SUFFIXES, data_rows, read_table
 from unswayed.errors import InputError
 
 Mark = str | os.PathLike | None
@@ -53,7 +53,7 @@ def read_annotated(
     if columns:
         # Read apart from the inputs, so that a list of votes stays a list.
         expected = [cell_text(name) for name in (label, id_column, *kinds) if name is not None]
-        table = without_footer(read_table(source, expected), label)
+        table = data_rows(read_table(source, expected), label)
         found = match_columns(columns.values(), table.columns)
         cells |= {mark: table.cells[found[name]] for mark, name in columns.items()}
         dataset = replace(dataset, ignored=dataset.ignored | {found[columns[mark]]: f"--{mark}" for mark in columns})

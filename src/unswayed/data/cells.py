@@ -64,9 +64,13 @@ def sample_text(text: pa.Array) -> pa.Array:
 
 
 def sample_columns(table: pd.DataFrame) -> list[pa.Array]:
-    """A sample of each column that holds nothing but text."""
-    columns = (column for _, column in table.iloc[sample_rows(len(table))].items())
-    return [as_text(column) for column in columns if pd.api.types.infer_dtype(column) == "string"]
+    """A sample of each column's cells that are text. A sheet's column may hold numbers beside them."""
+    columns = [
+        column
+        for _, column in table.iloc[sample_rows(len(table))].items()
+        if pd.api.types.is_string_dtype(column.dtype)
+    ]
+    return [as_text(column[[isinstance(cell, str) for cell in column.tolist()]]) for column in columns]
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:

@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 
-from unswayed.data.header import TOP_ROWS, check_width, count_expected, count_filled, find_header
+from unswayed.data.header import TOP_ROWS, check_cells, check_width, count_expected, count_filled, find_header
 from unswayed.data.limits import MAX_CELL_LENGTH
 from unswayed.errors import InputError
 
@@ -177,6 +177,7 @@ def _read_body(data: bytes, start: int, width: int, dialect: Dialect, path: Path
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
             )
     # Arrow is many times faster, but reads neither padded cells nor rows of uneven length.
+    check_cells(_line_number(data, len(data)), width)
     schema = pa.schema(dict.fromkeys(names, pa.large_string()))
     rows = _even_rows(data, start, width, dialect, path)
     batches = iter(lambda: list(islice(rows, 10_000)), [])

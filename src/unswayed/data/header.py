@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from statistics import median
 
 from unswayed.data.cells import cell_text, name_key
-from unswayed.data.limits import MAX_COLUMNS
+from unswayed.data.limits import MAX_CELLS, MAX_COLUMNS
 from unswayed.errors import InputError
 
 TOP_ROWS = 50  # The header is looked for among this many rows.
@@ -28,6 +28,16 @@ def find_header(rows: Sequence[Sequence[object]], expected: Collection[str]) -> 
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}. Remove some.")
+
+
+def check_cells(rows: int, columns: int) -> None:
+    """For formats that leave empty cells out, where a small file can stand for a vast table."""
+    check_width(columns)
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"The table has over {MAX_CELLS:,} cells in its {columns:,} columns, which is the limit for such a file. "
+            "Remove stray columns, or save it as Parquet."
+        )
 
 
 def column_names(header: Sequence[object]) -> list[str]:

@@ -19,7 +19,7 @@ from unswayed.data.folders import find_splits, read_folder
 from unswayed.data.header import match_columns
 from unswayed.data.images import IMAGE_SUFFIXES, ImageColumn
 from unswayed.data.inference import holds_images, infer_kind, repeats_labels
-from unswayed.data.tables import RawTable, read_table, without_footer
+from unswayed.data.tables import RawTable, data_rows, read_table
 from unswayed.errors import InputError, unknown_name
 
 __all__ = ["find_splits", "read_dataset", "read_labels", "read_like", "read_with_table"]
@@ -201,7 +201,7 @@ def _image_column(name: str, found: dict[str, str], candidates: list[str], colum
 
 
 def _open(source: Path | pd.DataFrame, expected: list[str | None], label: str | None) -> RawTable:
-    return without_footer(read_table(source, [cell_text(name) for name in expected if name is not None]), label)
+    return data_rows(read_table(source, [cell_text(name) for name in expected if name is not None]), label)
 
 
 def _find(table: RawTable, name: str | None, role: str, option: str) -> str | None:

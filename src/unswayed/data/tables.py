@@ -1,11 +1,8 @@
 """Tables as their files hold them: a header, untouched cells, and what it takes to write them back."""
 
 import json
-import warnings
 from collections.abc import Collection, Iterator
-from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,18 +11,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unswayed.data.cells import as_strings, cell_text
+from unswayed.data.cells import as_strings, as_text, cell_text, listed, matches
+from unswayed.data.dates import are_dates
 from unswayed.data.delimited import Dialect, parse_delimited, read_utf8
 from unswayed.data.header import (
     TOP_ROWS,
+    check_cells,
     check_width,
     column_names,
-    count_expected,
-    count_filled,
     find_header,
     match_columns,
 )
 from unswayed.data.images import ImageColumn
+from unswayed.data.numbers import MISSING, are_numbers
+from unswayed.data.workbooks import read_sheet
 from unswayed.errors import InputError
 
 
@@ -44,6 +43,7 @@ class RawTable:
     sheet: str | None = None
     sheet_rows: list[int] = field(default_factory=list)  # 1-based: the header's row, then each data row's
     notes: list[str] = field(default_factory=list)
+    units_rows: int = 0  # rows between the header and `cells` that are no data
 
     @property
     def columns(self) -> list[str]:
@@ -86,10 +86,32 @@ def read_table(source: Path | pd.DataFrame, expected: Collection[str] = ()) -> R
     return table
 
 
-def without_footer(table: RawTable, label: str | None) -> RawTable:
-    """Leave out a last line that is no data: a spreadsheet's totals, or the end of a pasted code block."""
+def data_rows(table: RawTable, label: str | None) -> RawTable:
+    """Without the lines that people put above and below the data of a sheet."""
     if table.format not in ("delimited", "xlsx") or len(table.cells) < 2 or table.cells.shape[1] < 2:
         return table
+    return _without_units(_without_footer(table, label), label)
+
+
+def _without_units(table: RawTable, label: str | None) -> RawTable:
+    """Leave out a first line that holds nothing but words above columns of numbers or dates."""
+    first = {name: text for name, cell in table.cells.iloc[0].items() if (text := cell_text(cell).strip())}
+    words = pa.array(first.values(), pa.large_string())
+    are_values = matches(words, r"[-+(]?\p{Sc}?\.?\d.*") | are_dates(words)
+    if are_values.any() or matches(words, MISSING).all() or match_columns([label or ""], list(first)):
+        return table
+    for name in first:
+        below = as_text(table.cells[name].iloc[1:TOP_ROWS]).drop_null()
+        if not len(below) or not (are_numbers(below) | are_dates(below) | matches(below, MISSING)).all():
+            return table
+    note = (
+        f"The first line of {table.title} gives units, such as {listed(list(first.values()), 3)}. It is not a data row."
+    )
+    return replace(table, cells=table.cells.iloc[1:].reset_index(drop=True), notes=[*table.notes, note], units_rows=1)
+
+
+def _without_footer(table: RawTable, label: str | None) -> RawTable:
+    """Leave out a last line that is no data: a spreadsheet's totals, or the end of a pasted code block."""
     last = {name: text for name, cell in table.cells.iloc[-1].items() if (text := cell_text(cell).strip())}
     name, word = next(iter(last.items()))
     if word.lower().rstrip(":") not in ("total", "totals", "grand total", "sum", "```"):
@@ -134,6 +156,7 @@ def _read_jsonl(path: Path, expected: Collection[str]) -> RawTable:
             raise InputError(f"Line {number} of '{path}' is not a JSON object. Write one object per line.")
         records.append(record)
         keys.update(record)
+        check_cells(len(records), len(keys))
     if not keys:
         raise _empty(path)
     header = list(keys)
@@ -143,20 +166,7 @@ def _read_jsonl(path: Path, expected: Collection[str]) -> RawTable:
 
 
 def _read_xlsx(path: Path, expected: Collection[str]) -> RawTable:
-    from openpyxl import load_workbook
-
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),  # about styles and extensions, which are not read
-            closing(load_workbook(path, read_only=True, data_only=True)) as book,
-        ):
-            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            sheet = max(sheets, key=lambda sheet: _promise(sheet, expected))
-            rows = dict(_filled_rows(sheet))
-    except (OSError, MemoryError):
-        raise
-    except Exception as error:  # The zip and XML layers report damage through many exception types.
-        raise InputError(f"'{path}' is damaged, locked or not an xlsx workbook. Save it again as xlsx.") from error
+    title, rows = read_sheet(path, expected)
     if not rows:
         raise _empty(path)
     numbers = list(rows)
@@ -164,21 +174,7 @@ def _read_xlsx(path: Path, expected: Collection[str]) -> RawTable:
     width = max(len(rows[number]) for number in numbers)
     header, *body = ([*rows[number], *[None] * (width - len(rows[number]))] for number in numbers)
     cells = pd.DataFrame(body, columns=column_names(header), dtype=object)
-    return RawTable("xlsx", header, cells, path, sheet=sheet.title, sheet_rows=numbers)
-
-
-def _filled_rows(sheet: Any) -> Iterator[tuple[int, tuple]]:
-    sheet.reset_dimensions()  # Some programs record a wrong size.
-    return ((number, row) for number, row in enumerate(sheet.values, 1) if count_filled(row))
-
-
-def _promise(sheet: Any, expected: Collection[str]) -> tuple[int, bool]:
-    """How much a sheet looks like the one with the data."""
-    top = [row for _, row in islice(_filled_rows(sheet), TOP_ROWS)]
-    headers = [row for row in top if count_filled(row) > 1] or top
-    return max((count_expected(row, expected) for row in headers), default=-1), sum(
-        count_filled(row) > 1 for row in top
-    ) > 1
+    return RawTable("xlsx", header, cells, path, sheet=title, sheet_rows=numbers)
 
 
 def open_parquet(path: Path) -> Any:

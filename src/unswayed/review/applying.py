@@ -62,7 +62,10 @@ def apply(
             notes = []
             folder.rewrite(source, dataset, _new_names(review), review.dropped, draft)
         else:
-            notes = [*_REWRITERS[table.format](table, _edits(review), draft), *_cautions(review, table, target)]
+            notes = [
+                *_REWRITERS[table.format](table, _edits(review, table.units_rows), draft),
+                *_cautions(review, table, target),
+            ]
             _check_copy(draft, review)
         _check_destination(source, target)
     relabelled = len(review.relabelled)
@@ -89,14 +92,15 @@ def _new_names(review: Review) -> dict[int, str]:
     return {row: names[code] for row, code in review.relabelled.items()}
 
 
-def _edits(review: Review) -> Edits:
+def _edits(review: Review, offset: int) -> Edits:
     """Each new label is copied from a row that holds the class in its usual spelling."""
     labels, relabelled = pd.Series(review.dataset.labels), review.relabelled
     firsts = labels.dropna().drop_duplicates()
     first_rows: dict[object, int] = dict(zip(firsts.tolist(), firsts.index.tolist(), strict=True))
     any_rows: dict[int, int] = dict(zip(*np.unique(review.given, return_index=True), strict=True))
     models = {code: first_rows.get(review.classes.names[code], any_rows[code]) for code in set(relabelled.values())}
-    return Edits(str(labels.name), {row: int(models[code]) for row, code in relabelled.items()}, review.dropped)
+    copied = {row + offset: int(models[code]) + offset for row, code in relabelled.items()}
+    return Edits(str(labels.name), copied, {row + offset for row in review.dropped})
 
 
 def _cautions(review: Review, table: RawTable, target: Path) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Edits:
-    """Rows are positions among the data rows."""
+    """Rows are positions among the filled rows below the header."""
 
     column: str
     copied: dict[int, int]

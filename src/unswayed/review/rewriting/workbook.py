@@ -17,6 +17,7 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import column_index_from_string, get_column_letter
 
 from unswayed.data.tables import RawTable
+from unswayed.data.workbooks import sheet_part
 from unswayed.review.rewriting import Edits, spliced
 
 _PREFIX = rb"(?:\w+:)?"
@@ -39,7 +40,7 @@ def rewrite(table: RawTable, edits: Edits, target: Path) -> list[str]:
     with reader.archive as archive:
         reader.read_manifest()
         reader.read_workbook()
-        sheet = next(link.target for sheet, link in reader.parser.find_sheets() if sheet.name == table.sheet)
+        sheet = sheet_part(reader, str(table.sheet))
         parts = {name: archive.read(name) for name in archive.namelist()}
         links = get_dependents(archive, get_rels_path(sheet)) if get_rels_path(sheet) in parts else []
         numbers = table.sheet_rows[1:]
@@ -93,7 +94,10 @@ def _edited(xml: bytes, column: int, copied: dict[int, int], dropped: set[int]) 
         kind, style = _attribute(model, b"t"), _attribute(old or model, b"s")
         attributes = {b"r": f"{get_column_letter(column)}{number}".encode(), b"s": style, b"t": kind}
         start = b"".join(b' %b="%b"' % (name, value) for name, value in attributes.items() if value)
-        new = b"<%b%b>%b</%b>" % (model["tag"], start, _FORMULA.sub(b"", model["content"]), model["tag"])
+        value = _FORMULA.sub(b"", model["content"])
+        # A formula that has no value is text that began with `=`.
+        content = value if re.search(rb">[^<]", value) else model["content"]
+        new = b"<%b%b>%b</%b>" % (model["tag"], start, content, model["tag"])
         if old is not None:
             changes.append((*old.span(), new))
         else:
