@@ -36,11 +36,12 @@ def awkward_table(rows, classes, seed):
 
 
 @pytest.mark.parametrize(("classes", "method"), [(2, "auto"), (3, "auto"), (3, "tcr")])
-def test_a_table(classes, method, tmp_path):
+def test_a_table(classes, method, tmp_path, capfd):
     new = awkward_table(300, classes, 1)
     new.loc[:2, "size"], new.loc[3, "shade"] = [1e30, -np.inf, -1e9], "unseen"
     model, _ = exported(awkward_table(600, classes, 0), tmp_path, new, 1e-5, method=method)
     assert method != "auto" or model.learner.classifier.scorer.trees
+    assert not capfd.readouterr().err
 
 
 def test_images_prepared_as_described(toy, backbones, tmp_path):

@@ -263,7 +263,7 @@ def test_cuda_gives_the_cpus_values(build):
 
 def test_importing_the_losses_adds_nothing_to_torch():
     code = (
-        "import sys, torch; before = set(sys.modules); import unswayed.losses;"
+        "import sys, torch; before = set(sys.modules); import unswayed.losses, unswayed.recorder;"
         "print(*{name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["unswayed"]

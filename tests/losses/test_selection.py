@@ -96,6 +96,15 @@ def test_the_record_is_the_mean_from_the_second_visit_on():
     assert record.visits[0] == 5
 
 
+def test_a_compiled_step_with_a_record_and_a_selection():
+    def state_after(wrap):
+        parts = nn.ModuleList([Record(20, 3, (2,)), at(1, CoTeachingLoss(20, 3, 0.4, 1))])
+        step = wrap(lambda logits: (parts[0](logits[0], LABELS, INDEX), parts[1](logits, LABELS))[1])
+        return [step(scale * PAIR) for scale in (1, 2, 3)], parts.state_dict()
+
+    assert_close(state_after(torch.compile(backend="eager", fullgraph=True)), state_after(lambda step: step))
+
+
 def noisy_blobs(rate):
     generator, truth = torch.Generator().manual_seed(0), torch.arange(900) % 3
     features = torch.randn(900, 40, generator=generator) + 4 * torch.eye(3, 40)[truth]

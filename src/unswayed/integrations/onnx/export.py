@@ -26,6 +26,7 @@ from unswayed.files import staged
 from unswayed.integrations.onnx import trees
 from unswayed.integrations.onnx.graph import graph_of
 from unswayed.integrations.onnx.inputs import Input, inputs_of
+from unswayed.learners.head import HeadLearner
 from unswayed.model import Model, load
 
 _OPSET, _OUTPUT = 18, "probabilities"
@@ -102,6 +103,7 @@ def _made_up_rows(model: Model) -> Dataset:
 
 def _trace(model: Model, entries: list[Input], rows: Dataset, path: Path) -> None:
     axes = {entry.name: {0: "batch"} | ({1: f"{entry.name}_length"} if entry.tokenizer else {}) for entry in entries}
+    scorer = model.learner.classifier.scorer if isinstance(model.learner, HeadLearner) else None
     example = tuple(torch.from_numpy(entry.make(rows)) for entry in entries)
     with (
         torch.no_grad(),
@@ -118,7 +120,7 @@ def _trace(model: Model, entries: list[Input], rows: Dataset, path: Path) -> Non
             output_names=[_OUTPUT],
             dynamic_axes=axes | {_OUTPUT: {0: "batch"}},
             opset_version=_OPSET,
-            custom_opsets={trees.DOMAIN: trees.VERSION},
+            custom_opsets={trees.DOMAIN: trees.VERSION} if getattr(scorer, "trees", None) else None,
             dynamo=False,
         )
     if len(list(path.parent.iterdir())) > 1:
