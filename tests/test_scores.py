@@ -157,12 +157,14 @@ def test_trusted_rows_are_never_flagged():
 
 
 def test_trusted_rows_show_noise_that_the_labels_alone_hide():
-    features, truth = clusters([1500] * 2, 1.5)
-    trusted = np.arange(3000) % 3 == 0
-    labels = np.where(trusted, truth, flipped(truth, 0.25))
-    with_trust, without = (UnswayedClassifier().fit(features, labels, trusted=known) for known in (trusted, None))
-    errors = [abs(model.noise_rate_ - (labels != truth).mean()) for model in (with_trust, without)]
-    assert errors[0] < min(0.04, errors[1])
+    trusted, errors = np.arange(3000) % 3 == 0, []
+    for seed in range(4):
+        features, truth = clusters([1500] * 2, 1.5, seed=seed)
+        labels = np.where(trusted, truth, flipped(truth, 0.25, seed + 10))
+        models = [UnswayedClassifier(epochs=3).fit(features, labels, trusted=known) for known in (trusted, None)]
+        errors.append([abs(model.noise_rate_ - (labels != truth).mean()) for model in models])
+    with_trust, without = np.mean(errors, 0)
+    assert with_trust < min(0.04, without / 2)
 
 
 def test_votes_beat_their_majority():

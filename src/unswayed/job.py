@@ -19,6 +19,8 @@ from unswayed.data.reading import find_splits, read_like
 from unswayed.encoders.base import Encoded
 from unswayed.errors import InputError
 from unswayed.learners import LEARNERS
+from unswayed.learners.memory import check_memory
+from unswayed.methods import MethodChoice
 from unswayed.model import Model, most_likely
 from unswayed.progress import say
 from unswayed.review.matching import Review, match
@@ -129,6 +131,8 @@ class Job:
         for note in notes:
             say(note)
         learner = LEARNERS[settings.train].for_data(dataset, settings)
+        method = MethodChoice.parse(settings.method, settings.options)
+        check_memory(learner.memory_needed(len(dataset), len(classes), method))
         train = Split(dataset, learner.encoding.transform(dataset), evidence.labels, places)
         evidence = evidence.take(train.encoded.readable)
         if len(np.unique(evidence.labels[evidence.labels >= 0])) < 2:

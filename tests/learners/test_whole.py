@@ -98,3 +98,10 @@ def test_the_compiled_pass_gives_the_eager_gradients_for_two_views():
         (run(views[0]) - run(views[1])).square().mean().backward()
         gradients.append(network[-1].weight.grad.clone())
     torch.testing.assert_close(gradients[-1], gradients[0], atol=1e-4, rtol=0.05)
+
+
+def test_pictures_too_large_for_memory_are_refused_before_they_are_decoded(monkeypatch, on_cpu, toy, tmp_path, refusal):
+    monkeypatch.setattr(hardware, "memory", lambda: 1e9)
+    monkeypatch.setattr("unswayed.encoders.raw.Pixels.transform", lambda *_: pytest.fail("decoded"))
+    toy.folder(tmp_path / "photos")
+    assert "lower --image-size" in refusal("fit", "photos", "--train", "scratch", "--image-size", 512)

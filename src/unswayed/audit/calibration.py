@@ -73,7 +73,8 @@ def calibrate(scores: Table, evidence: Evidence) -> Calibration:
         for _ in range(3 * rounds_left):
             matrix = matrix_from(posterior(logits, evidence, matrix), evidence)
     gain, entropy = _gain(logits, evidence, matrix)
-    chance = (7 + classes / 2) / len(rows)
+    # Each class has a bias to fit chance with. The errors between a few classes are free too; a prior holds more.
+    chance = (7 + classes / 2 + min(10, classes * (classes - 1) - 2)) / len(rows)
     return Calibration(sharpness * unit, bias, matrix, gain, bool(gain > max(0.01 * entropy, chance)))
 
 

@@ -24,6 +24,8 @@ class _Group(click.Group):
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+        # Huge pages spare torch a page fault for every 4 kB of each large tensor.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         try:
             with showing():
                 return super().invoke(ctx)

@@ -89,10 +89,13 @@ def first_opinion(features: np.ndarray, evidence: Evidence, seed: int, *, embedd
     cautious = replace(cautious, least_rate=cautious.noise_rate(evidence))
     if not embedded:
         return replace(opinion, belief=cautious)
-    # Clusters are overconfident as they stand, so their scores need no sharpening.
-    bold = replace(Belief.bold(clusters.scores, evidence), scores=clusters.scores, least_rate=cautious.least_rate)
+    # Clusters are overconfident as they stand, unless heavy noise has drawn them together.
+    sure = max(1.0, fitted.sharpness)
+    bold = Belief.bold(clusters.scores, evidence)
+    bold = replace(bold, scores=rowwise(lambda rows: sure * rows, clusters.scores), least_rate=cautious.least_rate)
     share = min(1.0, confirmed(cautious.least_rate, bold.noise_rate(evidence)) + clusters.evening / _CLEAR_EVENING)
-    weight, bias = (a + share * (b - a) for a, b in [(scorer.weight, clusters.weight), (scorer.bias, clusters.bias)])
+    pairs = (scorer.weight, clusters.weight), (scorer.bias, clusters.bias)
+    weight, bias = (own + share * (sure * raw - own) for own, raw in pairs)
     return Opinion(cautious.toward(bold, share), Scorer(weight, bias, anchors), share)
 
 
