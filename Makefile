@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/unswayed demo
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
