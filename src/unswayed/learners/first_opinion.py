@@ -92,7 +92,8 @@ def first_opinion(features: np.ndarray, evidence: Evidence, seed: int, *, embedd
     # Clusters are overconfident as they stand, unless heavy noise has drawn them together.
     sure = max(1.0, fitted.sharpness)
     bold = Belief.bold(clusters.scores, evidence)
-    bold = replace(bold, scores=rowwise(lambda rows: sure * rows, clusters.scores), least_rate=cautious.least_rate)
+    sharpened, doubt = rowwise(lambda rows: sure * rows, clusters.scores), cautious.doubt if sure > 1 else bold.doubt
+    bold = replace(bold, scores=sharpened, doubt=doubt, least_rate=cautious.least_rate)
     share = min(1.0, confirmed(cautious.least_rate, bold.noise_rate(evidence)) + clusters.evening / _CLEAR_EVENING)
     pairs = (scorer.weight, clusters.weight), (scorer.bias, clusters.bias)
     weight, bias = (own + share * (sure * raw - own) for own, raw in pairs)
