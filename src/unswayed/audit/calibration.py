@@ -7,9 +7,10 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit, xlogy
 
 from unswayed.audit import computed
+from unswayed.audit.blind import noise_is_blind
 from unswayed.audit.computed import Table, rowwise
 from unswayed.audit.evidence import Evidence
-from unswayed.audit.noise import error_rates, fitted_matrix, matrix_from, posterior, softmax, with_rates
+from unswayed.audit.noise import error_rates, fitted_matrix, matrix_from, posterior, softmax, uniform_noise, with_rates
 
 _SAMPLE_ROWS = 12_000
 # Log-odds of a class's error rate: the least, and how far classes usually lie apart.
@@ -29,6 +30,8 @@ class Calibration:
     """The log-likelihood per row beyond that of guessing by the classes' sizes."""
     informative: bool
     """Whether that gain is more than chance and more than a trifle."""
+    blind: bool = False
+    """Whether wrong labels fall on any class alike."""
 
     def apply(self, scores: Table) -> Table:
         return rowwise(lambda rows: np.float32(self.sharpness) * rows + self.bias.astype(np.float32), scores)
@@ -64,7 +67,10 @@ def calibrate(scores: Table, evidence: Evidence) -> Calibration:
     odds = logit(error_rates(matrix).clip(1e-3, 0.9))
     point = np.concatenate([[0, odds.mean()], np.zeros(classes), odds])
     bounds = [(-9, 4), (_LEAST_ODDS, 3)] + [(None, None)] * classes + [(_LEAST_ODDS - 3, 3)] * classes
-    for rounds_left in (1, 0):
+    # A free matrix would take the model's errors between similar classes for noise.
+    if blind := noise_is_blind(scores, evidence.labels):
+        matrix = uniform_noise(classes, 0.5)
+    for rounds_left in (0,) if blind else (1, 0):
         options = {"maxfun": 40, "ftol": 2e-6}
         fixed = scores, evidence, _likelihood_of_errors(evidence, matrix)
         point = minimize(_cost, point, fixed, "L-BFGS-B", True, bounds=bounds, options=options).x
@@ -75,7 +81,7 @@ def calibrate(scores: Table, evidence: Evidence) -> Calibration:
     gain, entropy = _gain(logits, evidence, matrix)
     # Each class has a bias to fit chance with. The errors between a few classes are free too; a prior holds more.
     chance = (7 + classes / 2 + min(10, classes * (classes - 1) - 2)) / len(rows)
-    return Calibration(sharpness * unit, bias, matrix, gain, bool(gain > max(0.01 * entropy, chance)))
+    return Calibration(sharpness * unit, bias, matrix, gain, bool(gain > max(0.01 * entropy, chance)), blind)
 
 
 def _likelihood_of_errors(evidence: Evidence, matrix: np.ndarray) -> np.ndarray:

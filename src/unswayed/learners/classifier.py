@@ -75,7 +75,7 @@ class FeatureClassifier:
 
         # A table's numbers may differ in their last digits, and its few columns cost little.
         fast = embedded and self.precision == "auto"
-        recipe = _recipe(rows, epochs, brief=guided and not opinion.finds_labels_clean, fast=fast)
+        recipe = _recipe(rows, evidence.num_classes, epochs, brief=guided and not opinion.finds_labels_clean, fast=fast)
         # Dropping one of a table's few columns would not leave a view of the same row.
         dropout = _DROPOUT * min(1, width / 200)
         inputs = FeatureInputs(torch.from_numpy(features).to(device), dropout, recipe.dtype_on(device))
@@ -147,11 +147,13 @@ def _guide(opinion: Opinion, evidence: Evidence, device: torch.device) -> Guide:
     return Guide(*(for_training(table, device) for table in tables))
 
 
-def _recipe(rows: int, epochs: int | None, *, brief: bool, fast: bool) -> Recipe:
+def _recipe(rows: int, classes: int, epochs: int | None, *, brief: bool, fast: bool) -> Recipe:
     """A guided head gains from more passes only on clean labels. Other methods build on their earlier epochs."""
     batch_size = int(np.clip(rows // 12, 64, 512))
-    steps, least = (300, 4) if brief else (600, 12)
-    epochs = epochs or int(np.clip(round(steps / math.ceil(rows / batch_size)), least, 100))
+    per_epoch = math.ceil(rows / batch_size)
+    # Many classes take more steps to tell apart, but a small set would be memorised in them.
+    steps, least = (300, np.clip(10 * min(classes, 100) // per_epoch, 4, 10)) if brief else (600, 12)
+    epochs = epochs or int(np.clip(round(steps / per_epoch), least, 100))
     recipe = Recipe(epochs, batch_size, "adamw", 1e-2, 0.3, "matrices", "cosine", warm_up=0.07)
     return recipe if fast else replace(recipe, precision="float32")
 

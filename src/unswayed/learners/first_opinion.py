@@ -87,7 +87,7 @@ def first_opinion(features: np.ndarray, evidence: Evidence, seed: int, *, embedd
         trusting = Belief(blank, uniform_noise(evidence.num_classes, 1e-9), 1.0, informative=False)
         return Opinion(trusting, replace(scorer, anchors=0 * anchors))
     cautious = replace(cautious, least_rate=cautious.noise_rate(evidence))
-    if not embedded:
+    if not embedded or (fitted.blind and not clusters.evening):
         return replace(opinion, belief=cautious)
     # Clusters are overconfident as they stand, unless heavy noise has drawn them together.
     sure = max(1.0, fitted.sharpness)
