@@ -14,9 +14,9 @@ def twins():
     """Scores of a model that takes a quarter of the rows for their class's twin, at times confidently."""
     generator, truth = np.random.default_rng(0), np.arange(ROWS) % CLASSES
     scores, rows = generator.normal(size=(ROWS, CLASSES)), np.arange(ROWS)
-    scores[rows, truth] += 12
+    scores[rows, truth] += 30
     mistaken = generator.random(ROWS) < 0.25
-    scores[rows, truth ^ 1] += 12 + np.where(
+    scores[rows, truth ^ 1] += 30 + np.where(
         mistaken, generator.uniform(0, 2, ROWS), -(generator.uniform(0, 3, ROWS) ** 2)
     )
     return scores, truth, generator.random(ROWS) < 0.2, generator
