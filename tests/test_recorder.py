@@ -121,3 +121,9 @@ def test_batch_positions_are_refused():
     with pytest.raises(InputError, match="positions in the batch"):
         for labels in LABELS.split(10):
             recorder(torch.zeros(10, 3), labels, torch.arange(10))
+
+
+@pytest.mark.parametrize("inputs", [torch.rand(60, 64), torch.arange(240).view(60, 4), torch.ones(60)])
+def test_rows_that_cannot_be_shown_are_still_ranked(tmp_path, inputs):
+    folder = recorded().write(tmp_path / "run", TensorDataset(inputs, LABELS))
+    assert sorted(pd.read_csv(folder / "labels.csv").query("flagged")["row"]) == list(WRONG)

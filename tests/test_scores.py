@@ -175,3 +175,12 @@ def test_votes_beat_their_majority():
     precisions = [average_precision_score(majority != truth, issues["p_wrong"]) for issues in fits]
     assert precisions[0] > precisions[1] + 0.02
     assert (fits[0]["suggested"] == truth).mean() > (majority == truth).mean() + 0.1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_plain_table_does_not_lose_to_its_idle_columns(seed):
+    generator, truth = np.random.default_rng(seed), np.arange(1240) % 3
+    features = generator.normal(size=(1240, 10)) + np.eye(2, 10)[0] * 4 * truth[:, None]
+    features[:, 1] += 6 * (truth == 1)
+    model = UnswayedClassifier(random_state=seed).fit(features[:240], flipped(truth[:240], 0.15, seed))
+    assert model.score(features[240:], truth[240:]) > 0.975

@@ -214,7 +214,9 @@ def rank_labels(
     if values.ndim != 2 or len(values) != len(given):
         raise InputError(f"probabilities must have shape [{len(given)}, classes], not {list(values.shape)}.")
     if not ((values >= 0).all() and np.allclose(values.sum(1), 1, atol=0.02)):
-        raise InputError("Each row of probabilities must be at least 0 and sum to 1. Apply softmax to logits.")
+        raise InputError(
+            "Each row of probabilities must be at least 0 and sum to 1. Give every class, and apply softmax to logits."
+        )
     known = Classes.infer(given)
     if classes is None and isinstance(probabilities, pd.DataFrame) and set(known.names) <= set(probabilities):
         classes = probabilities.columns

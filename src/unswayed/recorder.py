@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -105,7 +106,8 @@ class Recorder(Record):
         lists = queues(bare, Rows.of(bare, Classes(bare.summary["classes"])))
         shown = {entry.row for queue in lists for entry in queue.entries}
         dataset, own_names = _readable(data, shown, labels, self.num_classes)
-        return named(own_names if names is None else names, dataset.ids if ids is None else ids, dataset)
+        own_ids = None if dataset is None else dataset.ids
+        return named(own_names if names is None else names, own_ids if ids is None else ids, dataset)
 
     def _notes(self, unseen: int) -> list[str]:
         notes = [_SELF_JUDGED]
@@ -141,11 +143,13 @@ def _classes(names: Sequence[Any], count: int) -> "Classes":
     return Classes(plain)
 
 
-def _readable(data: Any, shown: set[int], labels: "np.ndarray", classes: int) -> "tuple[Dataset, list[Any] | None]":
-    """The rows for the page, and the classes' names if `data` knows them."""
+def _readable(
+    data: Any, shown: set[int], labels: "np.ndarray", classes: int
+) -> "tuple[Dataset | None, list[Any] | None]":
+    """The rows for the page, if they hold anything to show, and the classes' names if `data` knows them."""
     import pandas as pd
 
-    from unswayed.data.reading import read_dataset
+    from unswayed.data.reading import NoInputs, read_dataset
     from unswayed.data.sets import LABEL, Rows, read_rows
     from unswayed.data.tables import data_rows, read_table
 
@@ -163,9 +167,11 @@ def _readable(data: Any, shown: set[int], labels: "np.ndarray", classes: int) ->
         raise InputError(f"The data has {len(rows.cells):,} rows and the run had {len(labels):,}. Pass the same rows.")
     column, kinds = rows.label_column(), dict.fromkeys(rows.images, "image")
     source = data if is_table else rows.cells
-    dataset = read_dataset(source, label=column, kinds=kinds)
-    names = rows.class_names.get(column or "")
-    if is_table and dataset.labels is not None:
+    names, dataset = rows.class_names.get(column or ""), None
+    # Vectors and token ids cannot be shown, and the ranking stands without them.
+    with suppress(NoInputs):
+        dataset = read_dataset(source, label=column, kinds=kinds)
+    if is_table and dataset is not None and dataset.labels is not None:
         names = _names_in(dataset.labels, labels, classes)
     return dataset, names if names is not None and len(names) == classes else None
 

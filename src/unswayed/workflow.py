@@ -160,7 +160,11 @@ def _train(
         checkpoint.load()
     if resume and not checkpoint.states:
         say(f"There is no checkpoint '{path}', so training starts from the beginning.")
-    outcome = learner.fit(inputs, job.evidence, method, settings["seed"])
+    try:
+        outcome = learner.fit(inputs, job.evidence, method, settings["seed"])
+    except KeyboardInterrupt:
+        say(f"Stopped.{checkpoint.kept}")
+        raise
     learner.checkpoint = None
     ranks.go_on_alone()
     return outcome

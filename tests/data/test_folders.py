@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from unswayed.data.reading import find_splits, read_dataset, read_like
@@ -89,3 +91,10 @@ def test_test_rows_never_join_the_training_rows(folder):
 def test_refusals(folder, files, message):
     with pytest.raises(InputError, match=message):
         read_dataset(folder(*files))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_outside_the_locale_stay_apart(folder):
+    # Latin-1 bytes, as an old archive leaves them, and UTF-8 as it is listed under an ASCII locale.
+    data = read_dataset(folder("p\udceache/1.png", "p\udce8che/1.png", "p\udcc3\udca9ch\udcc3\udca9/1.png"))
+    assert sorted(data.labels) == [r"p\xe8che", r"p\xeache", "péché"]

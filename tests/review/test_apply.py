@@ -177,3 +177,12 @@ def test_a_copy_that_reads_back_wrongly_is_not_kept(decide, refusal, table, monk
 def test_applying_does_not_import_torch():
     code = "import sys, unswayed.review.applying; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_relabelled_image_joins_a_folder_whose_name_is_not_text(toy, tmp_path):
+    toy.folder(tmp_path / "photos", 6)
+    (tmp_path / "photos" / "cow").rename(tmp_path / "photos" / "z\udce9bu")
+    decisions = pd.DataFrame({"row": [0], "action": ["relabel"], "label": [r"z\xe9bu"]})
+    out = apply(tmp_path / "photos", decisions, tmp_path / "fixed").out
+    assert len(list((out / "z\udce9bu").iterdir())) == 3

@@ -28,6 +28,10 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 REPEATS_LABEL = "repeats the label"
 
 
+class NoInputs(InputError):
+    """No column is left to learn from, or to show."""
+
+
 def read_dataset(
     source: str | os.PathLike | pd.DataFrame,
     *,
@@ -70,7 +74,7 @@ def read_with_table(source: str | os.PathLike | pd.DataFrame, asked: Reading) ->
     if not inputs.kinds:
         reasons = ", ".join(f"'{name}' ({reason})" for name, reason in list(ignored.items())[:8])
         advice = f"Left out: {reasons}. To use one, pass --kind COLUMN=KIND." if ignored else "Add one."
-        raise InputError(f"There is no usable input column in {table.title}. {advice}")
+        raise NoInputs(f"There is no usable input column in {table.title}. {advice}")
     dataset = inputs.dataset(labels, ignored, id_column)
     return replace(dataset, reading=Reading(label_column, id_column, overrides)), table
 

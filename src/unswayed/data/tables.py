@@ -71,7 +71,10 @@ def read_table(source: Path | pd.DataFrame, expected: Collection[str] = ()) -> R
         header = list(source.columns)
         table = RawTable("frame", header, source.set_axis(column_names(header), axis=1).reset_index(drop=True))
     elif (reader := _READERS.get(source.suffix.lower())) is None:
-        raise InputError(f"'{source}' is not a supported file type. Save it as CSV, TSV, JSON Lines, Parquet or xlsx.")
+        raise InputError(
+            f"'{source}' is not a supported file type. Save a table as CSV, TSV, JSON Lines, Parquet or xlsx, "
+            "or put images in one folder per class."
+        )
     else:
         try:
             if source.stat().st_size == 0:

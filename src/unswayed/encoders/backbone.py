@@ -78,7 +78,7 @@ def _download(name: str) -> Path:
         folder = snapshot_download(_hub_name(name), allow_patterns=_FILES)
     except Exception as error:  # The hub client passes on the errors of whichever HTTP library it uses.
         raise InputError(
-            f"The encoder '{name}' could not be downloaded ({type(error).__name__}). "
+            f"The encoder '{name}' could not be downloaded. "
             "Check the name and the connection, or give --backbone a local folder."
         ) from error
     with staged(note) as draft:

@@ -13,7 +13,7 @@ from unswayed.audit.noise import softmax, uniform_noise
 from unswayed.learners.trees import Trees, fit_trees, trees_are_affordable
 
 _MOST_REFITS = 8
-_CLEAN_BELOW = 0.01
+_CLEAN_BELOW, _NEARLY_AS_GOOD = 0.01, 0.9
 # A rise in the classes' evenness this large shows a consistent mistake, which the head would learn.
 _CLEAR_EVENING = 0.005
 _ANCHOR_PER_EVENING, _ANCHOR_OF_TREES, _MOST_ANCHOR = 50, 0.7, 0.7
@@ -86,7 +86,7 @@ def first_opinion(features: np.ndarray, evidence: Evidence, seed: int, *, embedd
         blank = rowwise(np.zeros_like, cautious.scores)
         trusting = Belief(blank, uniform_noise(evidence.num_classes, 1e-9), 1.0, informative=False)
         return Opinion(trusting, replace(scorer, anchors=0 * anchors))
-    cautious = replace(cautious, least_rate=cautious.noise_rate(evidence))
+    cautious = replace(cautious, least_rate=max(cautious.least_rate, cautious.noise_rate(evidence)))
     if not embedded or (fitted.blind and not clusters.evening):
         return replace(opinion, belief=cautious)
     # Clusters are overconfident as they stand, unless heavy noise has drawn them together.
@@ -114,19 +114,25 @@ def _with_trees(clusters: Opinion, gain: float, features: np.ndarray, evidence: 
     halves = (alone.apply(raw) + clusters.belief.scores) / 2
     pooled = calibrate(halves, evidence)
     if max(alone.gain, pooled.gain) <= gain:
-        return clusters
-    if alone.gain > pooled.gain:
-        anchors = np.full_like(linear.anchors, _ANCHOR_OF_TREES)
-        return Opinion(
-            Belief.cautious(raw, evidence, alone),
-            Scorer(0 * linear.weight, alone.bias, anchors, trees, alone.sharpness),
+        return replace(
+            clusters, scorer=replace(linear, anchors=_beside_trees(linear.anchors, clusters.belief, evidence))
         )
     belief = Belief.cautious(halves, evidence, pooled)
-    # Part of the anchor guards against wrong labels, and right ones need no guard.
-    least = _ANCHOR_OF_TREES / (4 if belief.noise_rate(evidence) < _CLEAN_BELOW else 2)
-    half, anchors = pooled.sharpness / 2, linear.anchors.clip(least)
+    if alone.gain > pooled.gain:
+        anchors, own = np.full_like(linear.anchors, _ANCHOR_OF_TREES), Belief.cautious(raw, evidence, alone)
+        if pooled.gain > _NEARLY_AS_GOOD * alone.gain:
+            # Trees scatter most on their clearest rows, and those are what shows noise. The pool is steadier there.
+            rate = belief.noise_rate(evidence)
+            own = replace(own, least_rate=rate * confirmed(own.noise_rate(evidence), rate))
+        return Opinion(own, Scorer(0 * linear.weight, alone.bias, anchors, trees, alone.sharpness))
+    half, anchors = pooled.sharpness / 2, _beside_trees(linear.anchors, belief, evidence)
     bias = half * (alone.bias + linear.bias) + pooled.bias
     return Opinion(
         belief,
         Scorer(half * linear.weight, bias, anchors, trees, half * alone.sharpness),
     )
+
+
+def _beside_trees(anchors: np.ndarray, belief: Belief, evidence: Evidence) -> np.ndarray:
+    """Clusters that hold their own against trees leave the head little to add, except wrong labels if there are any."""
+    return anchors.clip(_ANCHOR_OF_TREES / (4 if belief.noise_rate(evidence) < _CLEAN_BELOW else 2))

@@ -117,6 +117,7 @@ def only_column(dataset: Dataset, mode: str, *kinds: str) -> str:
     (column, kind), *others = dataset.kinds.items()
     if others or kind not in kinds:
         found = ", ".join(f"'{name}' ({kind})" for name, kind in list(dataset.kinds.items())[:6])
+        found += f" and {len(others) - 5:,} more" * (len(others) > 5)
         raise InputError(
             f"--train {mode} takes a single {' or '.join(kinds)} column, and the inputs are {found}. "
             "Use --train head, or leave columns out with --kind COLUMN=ignore."

@@ -33,7 +33,9 @@ class Reweight(Method):
         trusted = self.run.batch(self.trusted[draw.repeat(2) if len(draw) == 1 else draw])
         # Copies of the buffers keep this extra pass out of the running batch statistics.
         buffers = {name: buffer.clone() for name, buffer in network.named_buffers()}
-        trusted_logits = functional_call(network, buffers, trusted.views[0])
+        # This pass is outside mixed precision, and features may come in 16 bits.
+        view = trusted.views[0]
+        trusted_logits = functional_call(network, buffers, view.float() if view.is_floating_point() else view)
         direction = flat_gradient(label_loss(trusted_logits, trusted.labels).mean(), network)
         # The gradient is linear in the rows' weights, so one more derivative gives every row's agreement.
         probe = torch.zeros_like(losses, requires_grad=True)

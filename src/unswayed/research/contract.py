@@ -73,6 +73,12 @@ def runs_on_images_with_batch_norm_in_mixed_precision(choice: MethodChoice) -> N
         trained(as_images(blobs(16, unlabelled=1)[0]), choice, 2, optimiser="sgd", precision="auto")
 
 
+def runs_on_features_of_16_bits(choice: MethodChoice) -> None:
+    inputs = FeatureInputs(torch.linspace(-1, 1, 16 * 6).view(16, 6).half(), 0.1, torch.bfloat16)
+    with patch.object(hardware, "fast_dtype", return_value=torch.bfloat16):
+        trained(replace(blobs(16, unlabelled=1)[0], inputs=inputs), choice, 2, precision="auto")
+
+
 def runs_for_one_epoch_on_two_rows_with_a_class_missing(choice: MethodChoice) -> None:
     trained(as_images(blobs(2, noise=0)[0]), choice, 1)
 
@@ -121,6 +127,7 @@ def is_restored_by_its_state_dict(build: Builder) -> None:
 METHOD_CHECKS = (
     learns_the_true_classes_of_noisy_and_unlabelled_rows,
     runs_on_images_with_batch_norm_in_mixed_precision,
+    runs_on_features_of_16_bits,
     runs_for_one_epoch_on_two_rows_with_a_class_missing,
     survives_a_confident_network_that_accepts_every_label_or_none,
     gives_the_same_result_for_the_same_seed,

@@ -56,7 +56,7 @@ class Decisions:
         found = match_columns(COLUMNS, table.columns)
         if "action" not in found or not found.keys() & {"row", "id"}:
             raise InputError(
-                f"Decisions need the columns row, id, action and label. {table.title} has {listed(table.columns)}."
+                f"Decisions need the column action, and row or id. {table.title} has {listed(table.columns)}."
             )
         columns = [[cell_text(cell).strip() for cell in table.cells[name].tolist()] for name in found.values()]
         return cls.from_lines(

@@ -26,7 +26,7 @@ _STEPS_WORTH_COMPILING = 5000
 def training_pass(network: nn.Module, example: Tensor, steps: int) -> nn.Module:
     """What to call in place of `network` for `steps` steps on inputs like `example`."""
     if ranks.count() > 1:
-        return Split(network)
+        return Split(network, example)
     has_compiler = importlib.util.find_spec("triton") and shutil.which("gcc")
     if example.is_cuda and example.ndim == 4 and steps >= _STEPS_WORTH_COMPILING and has_compiler:
         return compiled(network)
@@ -44,13 +44,13 @@ def seeded(device: torch.device) -> Any:
 
 
 class Split(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, example: Tensor) -> None:
         super().__init__()
         self._drops_out = any(isinstance(layer, nn.Dropout) and layer.p for layer in network.modules())
+        unused = _has_unused_weights(network, example)
         # The successor of broadcast_buffers is not in torch 2.11.
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            # A pretrained encoder may hold layers that its features do not pass through.
-            self.network = DistributedDataParallel(network, broadcast_buffers=False, find_unused_parameters=True)
+            self.network = DistributedDataParallel(network, broadcast_buffers=False, find_unused_parameters=unused)
 
     def forward(self, inputs: Tensor) -> Tensor:
         if len(inputs) < ranks.count():
@@ -68,6 +68,14 @@ class Split(nn.Module):
         whole = functional.pad(part.detach(), (0, 0, own.start, len(inputs) - own.stop))
         dist.all_reduce(whole)
         return torch.cat([whole[: own.start], part, whole[own.stop :]])
+
+
+def _has_unused_weights(network: nn.Module, example: Tensor) -> bool:
+    """A pretrained encoder may hold layers that its features do not pass through."""
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    gradients = torch.autograd.grad(network.eval()(example).sum(), weights, allow_unused=True)
+    network.train()
+    return any(gradient is None for gradient in gradients)
 
 
 class _Summed(torch.autograd.Function):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
+from unswayed.data.cells import cell_text
 from unswayed.data.dataset import Dataset
 from unswayed.data.folders import above_classes, files_below
 from unswayed.data.images import fold_path
@@ -17,7 +18,10 @@ def rewrite(source: Path, dataset: Dataset, labels: dict[int, str], dropped: set
     inside = images.folder.relative_to(source.absolute())
     above, taken = above_classes(images.paths), set(map(fold_path, images.paths))
     places: dict[Path, Path | None] = {inside / images.paths[row]: None for row in dropped}
-    for row, label in sorted(labels.items()):
+    # A class's folder may have bytes in its name that its label spells otherwise.
+    folders = {cell_text(name): name for name in {path.removeprefix(above).partition("/")[0] for path in images.paths}}
+    for row, name in sorted(labels.items()):
+        label = folders.get(name, name)
         path = next(path for path in new_paths(images.paths[row], above, label) if fold_path(path) not in taken)
         taken.add(fold_path(path))
         places[inside / images.paths[row]] = inside / path
