@@ -134,7 +134,7 @@ def test_decisions_find_their_rows_in_the_corrected_copy(kind, columns, toy, dec
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("row,id,given,suggested\n0,a,ant,bee", "need the columns"),
+        ("row,id,given,suggested\n0,a,ant,bee", "need the column action"),
         ("row,id,action,label\n0,a,,", "holds no decisions"),
         ("row,id,action,label\n0,a,fix,bee", "Write keep, relabel or drop"),
         ("row,id,action,label\n0,a,,bee", "Write keep, relabel or drop"),
