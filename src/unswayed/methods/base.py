@@ -140,4 +140,9 @@ def flat_gradient(loss: Tensor, network: nn.Module, *, create_graph: bool = Fals
     """The gradient as one vector. The graph survives for the trainer's backward pass."""
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
     parts = torch.autograd.grad(loss, parameters, retain_graph=True, create_graph=create_graph, materialize_grads=True)
-    return torch.cat([part.flatten() for part in parts])
+    return flat(parts)
+
+
+def flat(parts: Sequence[Tensor]) -> Tensor:
+    """Filters are stored with their channels last, and are far quicker to copy in that order."""
+    return torch.cat([(part.permute(0, 2, 3, 1) if part.ndim == 4 else part).reshape(-1) for part in parts])

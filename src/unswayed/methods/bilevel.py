@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from unswayed.losses.functional import require_range
-from unswayed.methods.base import Batch, Method, Run, flat_gradient, label_loss
+from unswayed.methods.base import Batch, Method, Run, flat, flat_gradient, label_loss
 from unswayed.methods.registry import register
 
 
@@ -43,6 +43,6 @@ class Bilevel(Method):
             direction.addcmul_(gradient, weight)
             total += weight.abs()
         # The update is known by now. A term with that gradient and no value spares a second backward pass.
-        parameters = torch.cat([own.flatten() for own in network.parameters() if own.requires_grad])
+        parameters = flat([own for own in network.parameters() if own.requires_grad])
         carrier = parameters @ direction / total.clamp(min=1e-12)
         return [label_loss(logits[0].detach(), batch.labels) + (carrier - carrier.detach())]
