@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import torch
@@ -112,6 +113,11 @@ class Method(nn.Module):
         """One loss per row for each network. The trainer takes each one's mean over the whole batch."""
         raise NotImplementedError
 
+    @cached_property
+    def trained_weights(self) -> tuple[Tensor, ...]:
+        """The first network's. Walking its layers for every gradient would show in a step's time."""
+        return tuple(weight for weight in self.run.networks[0].parameters() if weight.requires_grad)
+
     def epoch_at(self, share: float) -> int:
         """Schedules are shares of the run, so that they scale with its length."""
         return round(share * self.run.epochs)
@@ -136,13 +142,11 @@ def label_loss(logits: Tensor, labels: Tensor) -> Tensor:
     return nn.functional.cross_entropy(logits, labels, reduction="none")
 
 
-def flat_gradient(loss: Tensor, network: nn.Module, *, create_graph: bool = False) -> Tensor:
+def flat_gradient(loss: Tensor, weights: Sequence[Tensor], *, create_graph: bool = False) -> Tensor:
     """The gradient as one vector. The graph survives for the trainer's backward pass."""
-    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    parts = torch.autograd.grad(loss, parameters, retain_graph=True, create_graph=create_graph, materialize_grads=True)
-    return flat(parts)
+    return flat(torch.autograd.grad(loss, weights, None, True, create_graph, materialize_grads=True))
 
 
 def flat(parts: Sequence[Tensor]) -> Tensor:
-    """Filters are stored with their channels last, and are far quicker to copy in that order."""
-    return torch.cat([(part.permute(0, 2, 3, 1) if part.ndim == 4 else part).reshape(-1) for part in parts])
+    """Filters are stored with their channels last, and are quicker to copy in that order."""
+    return torch.cat([(part.permute(0, 2, 3, 1) if part.ndim == 4 else part).flatten() for part in parts])

@@ -34,15 +34,14 @@ class Bilevel(Method):
         return torch.cat(self.part_logits)
 
     def losses(self, logits: Sequence[Tensor], batch: Batch) -> list[Tensor]:
-        labels, network = batch.labels.chunk(self.parts)[0], self.run.networks[0]
-        judge = flat_gradient(label_loss(self.part_logits.pop(0), labels).mean(), network)
+        labels, weights = batch.labels.chunk(self.parts)[0], self.trained_weights
+        judge = flat_gradient(label_loss(self.part_logits.pop(0), labels).mean(), weights)
         direction, total = torch.zeros_like(judge), judge.new_zeros(())
         while self.part_logits:
-            gradient = flat_gradient(label_loss(self.part_logits.pop(), labels).mean(), network)
+            gradient = flat_gradient(label_loss(self.part_logits.pop(), labels).mean(), weights)
             weight = gradient @ judge / (gradient @ gradient + self.mu)
             direction.addcmul_(gradient, weight)
             total += weight.abs()
         # The update is known by now. A term with that gradient and no value spares a second backward pass.
-        parameters = flat([own for own in network.parameters() if own.requires_grad])
-        carrier = parameters @ direction / total.clamp(min=1e-12)
+        carrier = flat(weights) @ direction / total.clamp(min=1e-12)
         return [label_loss(logits[0].detach(), batch.labels) + (carrier - carrier.detach())]

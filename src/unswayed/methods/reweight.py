@@ -36,9 +36,9 @@ class Reweight(Method):
         # This pass is outside mixed precision, and features may come in 16 bits.
         view = trusted.views[0]
         trusted_logits = functional_call(network, buffers, view.float() if view.is_floating_point() else view)
-        direction = flat_gradient(label_loss(trusted_logits, trusted.labels).mean(), network)
+        direction = flat_gradient(label_loss(trusted_logits, trusted.labels).mean(), self.trained_weights)
         # The gradient is linear in the rows' weights, so one more derivative gives every row's agreement.
         probe = torch.zeros_like(losses, requires_grad=True)
-        gradient = flat_gradient(probe @ losses, network, create_graph=True)
+        gradient = flat_gradient(probe @ losses, self.trained_weights, create_graph=True)
         agreement = torch.autograd.grad(gradient @ direction, probe, retain_graph=True)[0].clamp(min=0)
         return [agreement / agreement.mean().clamp(min=1e-30) * losses]
