@@ -80,9 +80,6 @@ def unpacked(outline: Any, tensors: dict[str, Tensor], device: torch.device | st
 
 
 def _is_plain(value: Any) -> bool:
-    # A reference to a network's weight must stay one, where a stored copy would come back detached.
-    if isinstance(value, nn.Parameter):
-        return False
     if isinstance(value, dict | list | tuple):
         return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
     if isinstance(value, np.ndarray | np.generic):

@@ -20,8 +20,8 @@ def rewrite(source: Path, dataset: Dataset, labels: dict[int, str], dropped: set
     places: dict[Path, Path | None] = {inside / images.paths[row]: None for row in dropped}
     # A class's folder may have bytes in its name that its label spells otherwise.
     folders = {cell_text(name): name for name in {path.removeprefix(above).partition("/")[0] for path in images.paths}}
-    for row, name in sorted(labels.items()):
-        label = folders.get(name, name)
+    for row, spelled in sorted(labels.items()):
+        label = folders.get(spelled, spelled)
         path = next(path for path in new_paths(images.paths[row], above, label) if fold_path(path) not in taken)
         taken.add(fold_path(path))
         places[inside / images.paths[row]] = inside / path
