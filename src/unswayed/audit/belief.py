@@ -14,7 +14,7 @@ from scipy.stats import rankdata
 from unswayed.audit.calibration import Calibration, calibrate, sample_of, surveyed
 from unswayed.audit.computed import Table, rowwise
 from unswayed.audit.evidence import Evidence
-from unswayed.audit.noise import fitted_matrix, logarithm, posterior, softmax
+from unswayed.audit.noise import fitted_matrix, logarithm, posterior, runner_up_lag, softmax
 
 _BOLD_SHARPNESS = 2.5
 # The bold reading is taken in full when the cautious one confirms this share of its noise.
@@ -107,10 +107,10 @@ def belief_from(probabilities: Table, evidence: Evidence, *, seen: bool) -> Beli
 
 def _clearer_rows(scores: np.ndarray, labels: np.ndarray, share: float) -> Iterator[tuple[int, np.ndarray]]:
     """Each predicted class, with those of its labelled rows that lie furthest from any other class."""
-    predicted, best_two = scores.argmax(1), np.partition(scores, -2, axis=1)[:, -2:]
+    predicted, lags = scores.argmax(1), runner_up_lag(scores)
     for own in np.unique(predicted):
         rows = np.flatnonzero((predicted == own) & (labels >= 0))
-        yield own, rows[np.argsort(best_two[rows, 0] - best_two[rows, 1])[: int(share * len(rows))]]
+        yield own, rows[np.argsort(lags[rows])[: int(share * len(rows))]]
 
 
 def _doubt(scores: Table, evidence: Evidence) -> float:

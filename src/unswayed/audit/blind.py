@@ -6,6 +6,8 @@ all classes, the noise is blind, and the disagreements that gather elsewhere are
 
 import numpy as np
 
+from unswayed.audit.noise import runner_up_lag
+
 # Fewer classes seldom have near twins, and their few errors can be estimated one by one.
 _LEAST_CLASSES = 20
 _CLEAREST_SHARE, _LEAST_MISTAKES = 0.2, 20
@@ -18,8 +20,7 @@ def noise_is_blind(scores: np.ndarray, labels: np.ndarray) -> bool:
     if scores.shape[1] < _LEAST_CLASSES:
         return False
     scores, labels, classes = scores[labels >= 0], labels[labels >= 0], scores.shape[1]
-    best_two = np.partition(scores, -2, axis=1)[:, -2:]
-    clearest = np.argsort(best_two[:, 0] - best_two[:, 1])[: int(_CLEAREST_SHARE * len(labels))]
+    clearest = np.argsort(runner_up_lag(scores))[: int(_CLEAREST_SHARE * len(labels))]
     rows = clearest[scores[clearest].argmax(1) != labels[clearest]]
     if len(rows) < _LEAST_MISTAKES:
         return False

@@ -10,7 +10,16 @@ from unswayed.audit import computed
 from unswayed.audit.blind import noise_is_blind
 from unswayed.audit.computed import Table, rowwise
 from unswayed.audit.evidence import Evidence
-from unswayed.audit.noise import error_rates, fitted_matrix, matrix_from, posterior, softmax, uniform_noise, with_rates
+from unswayed.audit.noise import (
+    error_rates,
+    fitted_matrix,
+    matrix_from,
+    posterior,
+    runner_up_lag,
+    softmax,
+    uniform_noise,
+    with_rates,
+)
 
 _SAMPLE_ROWS = 12_000
 # Log-odds of a class's error rate: the least, and how far classes usually lie apart.
@@ -61,7 +70,7 @@ def calibrate(scores: Table, evidence: Evidence) -> Calibration:
     scores, evidence, classes = scores[rows].astype(np.float32), evidence.take(rows), evidence.num_classes
     scores -= scores.max(1, keepdims=True)
     # Scaled so that the best class typically leads the next by 4: a start that blames noise, not doubt.
-    unit = 4 / max(1e-3, -float(np.median(np.partition(scores, -2, axis=1)[:, -2])))
+    unit = 4 / max(1e-3, -float(np.median(runner_up_lag(scores))))
     scores *= unit
     matrix = fitted_matrix(scores, evidence)
     odds = logit(error_rates(matrix).clip(1e-3, 0.9))

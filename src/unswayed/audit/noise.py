@@ -19,6 +19,12 @@ def log_softmax(scores: np.ndarray) -> np.ndarray:
     return scores - softmax(scores)[1][:, None]
 
 
+def runner_up_lag(scores: np.ndarray) -> np.ndarray:
+    """Each row's second-best score less its best. Sorted, the clearest rows come first."""
+    best_two = np.partition(scores, -2, axis=1)[:, -2:]
+    return best_two[:, 0] - best_two[:, 1]
+
+
 def logarithm(probabilities: Table) -> Table:
     return rowwise(lambda rows: np.log(np.maximum(rows, np.exp(IMPOSSIBLE), dtype=np.float32)), probabilities)
 

@@ -20,8 +20,11 @@ _HALF_PAIR = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 def cell_text(cell: object) -> str:
     """One cell as a CSV file would hold it: `true`, `3` for 3.0, and nothing for a missing value."""
     if isinstance(cell, str):
-        # Arrow refuses surrogates. Those in a file's name stand for bytes, which tell it from other names.
-        return _HALF_PAIR.sub("?", cell).encode(errors="surrogateescape").decode(errors="backslashreplace")
+        try:
+            return cell.encode().decode()
+        except UnicodeEncodeError:
+            # Arrow refuses surrogates. Those in a file's name stand for bytes, which tell it from other names.
+            return _HALF_PAIR.sub("?", cell).encode(errors="surrogateescape").decode(errors="backslashreplace")
     if isinstance(cell, bool | np.bool_):
         return "true" if cell else "false"
     if pd.isna(cell) is True:

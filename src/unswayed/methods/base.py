@@ -144,7 +144,8 @@ def label_loss(logits: Tensor, labels: Tensor) -> Tensor:
 
 def flat_gradient(loss: Tensor, weights: Sequence[Tensor], *, create_graph: bool = False) -> Tensor:
     """The gradient as one vector. The graph survives for the trainer's backward pass."""
-    return flat(torch.autograd.grad(loss, weights, None, True, create_graph, materialize_grads=True))
+    parts = torch.autograd.grad(loss, weights, retain_graph=True, create_graph=create_graph, materialize_grads=True)
+    return flat(parts)
 
 
 def flat(parts: Sequence[Tensor]) -> Tensor:
