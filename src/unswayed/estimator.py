@@ -23,7 +23,7 @@ from unswayed.data.dataset import Kind
 from unswayed.data.labels import UNLABELLED, UNSEEN, Classes
 from unswayed.data.reading import read_dataset, read_like
 from unswayed.data.sets import is_data_set, read_rows
-from unswayed.data.weights import checked_weights, order_by_content, training_rows
+from unswayed.data.weights import Reordered, checked_weights, order_by_content, training_rows
 from unswayed.encoders.backbone import Backbone
 from unswayed.encoders.base import Encoded
 from unswayed.encoders.features import Features, Pretrained
@@ -123,7 +123,8 @@ class UnswayedClassifier(ClassifierMixin, BaseEstimator):
         own = self.estimator is None
         order = order_by_content(inputs, evidence.labels, weights) if own else np.arange(len(weights))
         rows, left = training_rows(weights, order)
-        taught, known = rows_of(inputs, rows), replace(evidence.take(rows), weights=left)
+        taught: Any = Reordered(inputs, rows) if own and isinstance(inputs, np.ndarray) else rows_of(inputs, rows)
+        known = replace(evidence.take(rows), weights=left)
         if learner is not None:
             self._model, verdict = learner.classifier, learner.fit(taught, known, method, settings.seed).verdict
         elif own:

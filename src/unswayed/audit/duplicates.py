@@ -27,12 +27,11 @@ def copy_groups(*arrays: np.ndarray, embedded: bool | None = None) -> np.ndarray
 
     Near copies are sought only among embeddings. In a table, rows that differ a little are different rows.
     """
-    hashes = [hash(row.tobytes()) for array in arrays for row in array]
-    exact = pd.factorize(np.array(hashes))[0]
+    exact = pd.factorize(np.fromiter((hash(row.tobytes()) for array in arrays for row in array), np.int64))[0]
     if not (looks_embedded(arrays[0]) if embedded is None else embedded):
         return exact
     distinct = np.unique(exact, return_index=True)[1]
-    return _linked(len(distinct), *_near_pairs(_sketch(arrays)[distinct]))[exact]
+    return _linked(len(distinct), *_near_pairs(_sketch(arrays, distinct)))[exact]
 
 
 def apart(copies: np.ndarray, groups: np.ndarray | None, *, embedded: bool) -> np.ndarray:
@@ -66,11 +65,15 @@ def copies_across(train: np.ndarray, test: np.ndarray) -> list[tuple[int, int]]:
     return list(zip(first_rows[np.searchsorted(groups, other[copied])].tolist(), copied.tolist(), strict=True))
 
 
-def _sketch(arrays: tuple[np.ndarray, ...]) -> np.ndarray:
-    """A random projection, which keeps distances to within about a tenth."""
+def _sketch(arrays: tuple[np.ndarray, ...], rows: np.ndarray) -> np.ndarray:
+    """A random projection of these ascending rows, which keeps distances to within about a tenth."""
     directions = np.random.default_rng(0).standard_normal((arrays[0].shape[1], _SKETCH_WIDTH), np.float32)
     blocks = (array[start : start + _BLOCK] for array in arrays for start in range(0, len(array), _BLOCK))
-    sketch = np.concatenate([block @ directions for block in blocks])
+    sketch, start = np.empty((len(rows), _SKETCH_WIDTH), np.float32), 0
+    for block in blocks:
+        own = slice(*np.searchsorted(rows, [start, start + len(block)]))
+        sketch[own] = block[rows[own] - start] @ directions
+        start += len(block)
     sketch -= sketch.mean(0, dtype=float)
     return sketch
 

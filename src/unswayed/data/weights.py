@@ -12,6 +12,21 @@ _MOST_REPEATS, _MOST_ADDED_ROWS = 10, 20_000
 _BLOCK_CELLS = 2**17
 
 
+class Reordered:
+    """Stands for `matrix[rows]`, and is read in parts. A copy would double the memory that a large input takes."""
+
+    ndim = 2
+
+    def __init__(self, matrix: np.ndarray, rows: np.ndarray) -> None:
+        self._matrix, self._rows, self.shape = matrix, rows, (len(rows), matrix.shape[1])
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self._matrix[self._rows[rows]]
+
+
 def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
     try:
         weights = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)

@@ -1,5 +1,6 @@
 """A classifier on a feature matrix: what both the command's head and the estimator train."""
 
+import gc
 import math
 from dataclasses import asdict, replace
 from functools import partial
@@ -84,7 +85,11 @@ class FeatureClassifier:
         run = train(task, method, recipe, seed, watching(watcher, self._predict), checkpoint)
         self.network, record = run.networks[0].cpu().eval(), for_audit(run.record)
 
-        facts = {"recipe": asdict(recipe), **run.method.facts}
+        facts, history = {"recipe": asdict(recipe), **run.method.facts}, run.history
+        if halved:
+            # Judging takes memory of its own. A run and its method refer to each other, and outlive their names.
+            del features, inputs, task, run
+            gc.collect()
         if guide is None:
             # The ranking is the method's own. How much noise there is shows only on rows that a model has not seen.
             rate = opinion.belief.noise_rate(evidence)
@@ -96,7 +101,7 @@ class FeatureClassifier:
                 "boldness": opinion.boldness,
             }
             facts["trees"] = opinion.scorer.trees is not None
-        return Outcome(judge(evidence, belief), copies, run.history, facts, belief)
+        return Outcome(judge(evidence, belief), copies, history, facts, belief)
 
     def predict_proba(self, matrix: Any) -> np.ndarray:
         return self._predict(self.network, matrix)
