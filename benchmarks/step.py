@@ -1,7 +1,10 @@
-"""Images a second through unswayed's training step, beside a plain float32 loop with torchvision's transforms."""
+"""Images a second over whole epochs, taking turns with a plain float32 loop with torchvision's transforms."""
 
 import argparse
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import pairwise
+from statistics import median
 from time import perf_counter
 
 import torch
@@ -17,9 +20,9 @@ from unswayed.methods import MethodChoice, Task
 from unswayed.models.papers import Normalise
 from unswayed.models.registry import NETWORKS
 from unswayed.training.recipe import Recipe
-from unswayed.training.trainer import Trainer
+from unswayed.training.trainer import Trainer, train
 
-ROWS, CLASSES, BATCH = 50_000, 10, 128
+CLASSES, BATCH, PAPERS_STEPS = 10, 128, 150 * 391
 DEVICE = hardware.best_device()
 
 
@@ -36,53 +39,59 @@ class Pictures(Dataset):
         return self.transform(Image.fromarray(self.pixels[row])), self.labels[row]
 
 
-def plain_step(name: str, pixels: Tensor, labels: Tensor, workers: int) -> Callable[[], object]:
+def plain_epoch(name: str, pixels: Tensor, labels: Tensor, workers: int) -> Callable[[], None]:
     network = NETWORKS[name](CLASSES).to(DEVICE, memory_format=torch.contiguous_format)
     optimiser = torch.optim.SGD(network.parameters(), 0.1, momentum=0.9)
-    batches = iter(DataLoader(Pictures(pixels, labels), BATCH, shuffle=True, num_workers=workers))
+    options = {"num_workers": workers, "persistent_workers": workers > 0, "pin_memory": DEVICE.type == "cuda"}
+    loader = DataLoader(Pictures(pixels, labels), BATCH, shuffle=True, **options)
 
-    def step() -> float:
-        images, targets = next(batches)
-        loss = torch.nn.functional.cross_entropy(network(images.to(DEVICE)), targets.to(DEVICE))
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        return loss.item()
+    @torch.backends.cudnn.flags(enabled=True)
+    def epoch() -> None:
+        for images, targets in loader:
+            loss = torch.nn.functional.cross_entropy(network(images.to(DEVICE)), targets.to(DEVICE))
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+        loss.item()
 
-    return step
+    return epoch
 
 
-def tuned_step(name: str, pixels: Tensor, labels: Tensor) -> Callable[[], object]:
+def seconds_an_epoch(name: str, rows: int, turns: int, workers: int) -> tuple[float, float, float]:
+    """The plain loop's median, unswayed's, and unswayed's first epoch, which is left out of the medians."""
+    pixels, labels = torch.randint(256, (rows, 3, 32, 32), dtype=torch.uint8), torch.randint(CLASSES, (rows,))
+    plain, clock = plain_epoch(name, pixels, labels, workers), [perf_counter()]
+
     def build() -> torch.nn.Module:
         return torch.nn.Sequential(Normalise([0.5] * 3, [0.25] * 3), NETWORKS[name](CLASSES))
 
+    def take_turn(run: Trainer) -> dict[str, float]:
+        clock.append(perf_counter())
+        plain()
+        clock.append(perf_counter())
+        if len(run.history) > turns:
+            raise StopIteration
+        return {}
+
     task = Task(ImageInputs(pixels.to(DEVICE), 4, True), labels.to(DEVICE), CLASSES, build)
-    trainer = Trainer(task, MethodChoice.parse("ce").build, None, Recipe(150, BATCH))
-    return lambda: trainer.step(torch.randint(ROWS, (BATCH,), device=DEVICE))
-
-
-def images_a_second(step: Callable[[], object], steps: int) -> float:
-    for count in max(2, steps // 4), steps:
-        began = perf_counter()
-        for _ in range(count):
-            step()
-        if DEVICE.type != "cpu":
-            torch.accelerator.synchronize()
-    return steps * BATCH / (perf_counter() - began)
+    with suppress(StopIteration):
+        train(task, MethodChoice.parse("ce"), Recipe(PAPERS_STEPS * BATCH // rows, BATCH), 0, take_turn)
+    spans = [after - before for before, after in pairwise(clock)]
+    return median(spans[3::2]), median(spans[2::2]), spans[0]
 
 
 def main() -> None:
     on_cpu, parser = DEVICE.type == "cpu", argparse.ArgumentParser(description=__doc__)
     parser.add_argument("networks", nargs="*", default=["resnet32", "preact-resnet18"])
-    parser.add_argument("--steps", type=int, default=8 if on_cpu else 300)
-    parser.add_argument("--workers", type=int, default=0 if on_cpu else 4, help="of the plain loop's loader")
+    parser.add_argument("--rows", type=int, default=640 if on_cpu else 50_000)
+    parser.add_argument("--turns", type=int, default=5 if on_cpu else 3)
+    parser.add_argument("--workers", type=int, default=0 if on_cpu else 8, help="of the plain loop's loader")
     arguments = parser.parse_args()
-    data = torch.randint(256, (ROWS, 3, 32, 32), dtype=torch.uint8), torch.randint(CLASSES, (ROWS,))
-    print_row("Network", "Plain loop", "unswayed", "Ratio", header=True)
+    print_row("Network", "Plain loop", "unswayed", "Ratio", "First epoch", header=True)
     for name in arguments.networks:
-        steps = plain_step(name, *data, arguments.workers), tuned_step(name, *data)
-        plain, tuned = (images_a_second(step, arguments.steps) for step in steps)
-        print_row(name, f"{plain:,.0f}", f"{tuned:,.0f}", f"{tuned / plain:.1f}")
+        plain, tuned, first = seconds_an_epoch(name, arguments.rows, arguments.turns, arguments.workers)
+        speeds = (f"{arguments.rows / seconds:,.0f}" for seconds in (plain, tuned))
+        print_row(name, *speeds, f"{plain / tuned:.1f}", f"{first:.1f} s")
 
 
 if __name__ == "__main__":

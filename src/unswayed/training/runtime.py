@@ -7,7 +7,8 @@ per-sample state and its choice of rows are global without the method knowing.
 import importlib.util
 import shutil
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -34,13 +35,25 @@ def training_pass(network: nn.Module, example: Tensor, steps: int) -> nn.Module:
 
 
 def compiled(network: nn.Module) -> nn.Module:
-    """Fused kernels, replayed as CUDA graphs. Launching them one by one is most of a small network's step."""
-    return torch.compile(network, mode="reduce-overhead", dynamic=False)  # type: ignore[return-value]
+    """With fused kernels, since moving activations about takes a small network longer than its arithmetic."""
+    return torch.compile(network, dynamic=False)  # type: ignore[return-value]
 
 
 def seeded(device: torch.device) -> Any:
     """A block whose random draws leave no trace."""
     return torch.random.fork_rng([device] if device.type == "cuda" else [])
+
+
+@contextmanager
+def repeatable(device: torch.device, seed: int) -> Iterator[None]:
+    """A block that `seed` decides. cuDNN would otherwise pick kernels that sum in any order."""
+    before, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
+    try:
+        with seeded(device):
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.backends.cudnn.deterministic = before
 
 
 class Split(nn.Module):

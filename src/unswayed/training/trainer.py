@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from unswayed import ranks
 from unswayed.audit.computed import CELLS_PER_READ
 from unswayed.data.views import Inputs
 from unswayed.errors import InputError
@@ -22,13 +23,16 @@ from unswayed.progress import say, track
 from unswayed.training import snapshot
 from unswayed.training.checkpoint import Checkpoint
 from unswayed.training.recipe import Recipe
-from unswayed.training.runtime import seeded, training_pass
+from unswayed.training.replay import Replay, is_known
+from unswayed.training.runtime import repeatable, training_pass
 
 EpochWatcher = Callable[["Trainer"], dict[str, float]]
 """Called after each epoch; what it returns joins that epoch's entry in the history."""
 
 _EVALUATED_NUMBERS = 2**20
 _RECORDED_PASSES = 5
+# Each epoch records its steps anew, at the cost of a few.
+_STEPS_WORTH_REPLAYING = 20
 
 
 def train(
@@ -40,8 +44,7 @@ def train(
     checkpoint: Checkpoint | None = None,
 ) -> "Trainer":
     """Train with `seed`, leaving the caller's random state as it was."""
-    with seeded(task.labels.device), torch.enable_grad():
-        torch.manual_seed(seed)
+    with repeatable(task.labels.device, seed), torch.enable_grad():
         trainer = Trainer(task, method.build, method.regulariser(), recipe, checkpoint)
         trainer.fit(f"Training {method.name}", watcher)
     return trainer
@@ -103,9 +106,17 @@ class Trainer:
         # Batches are near equal in size, since batch normalisation cannot use a last batch of one.
         self.steps_per_epoch = max(1, min(math.ceil(len(self._rows) / recipe.batch_size), len(self._rows) // 2))
         self._passes = self.networks
+        self.replay: Replay[tuple[Tensor, Batch, Tensor]] | None = None
         if not self.method.takes_gradients:
-            example, steps = task.inputs.plain(self._all_rows[:1]), self.epochs * self.steps_per_epoch
-            self._passes = [training_pass(network, example, steps) for network in self.networks]
+            self._speed_up()
+
+    def _speed_up(self) -> None:
+        example, steps = self.task.inputs.plain(self._all_rows[:1]), self.epochs * self.steps_per_epoch
+        self._passes = [training_pass(network, example, steps) for network in self.networks]
+        suits = example.is_cuda and ranks.count() == 1 and self.steps_per_epoch >= _STEPS_WORTH_REPLAYING
+        if suits and is_known([self.method, *self.networks]):
+            weights = [weight for group in self.optimiser.param_groups for weight in group["params"]]
+            self.replay = Replay(self._backward, weights)
 
     def batch(self, index: Tensor) -> Batch:
         views = self.task.inputs.views(index, 1 if self.regulariser is None else 2)
@@ -146,19 +157,23 @@ class Trainer:
 
     def step(self, index: Tensor, unlabelled: Tensor | None = None) -> tuple[Tensor, Batch, Tensor]:
         """One update. Returns the loss, the batch as the method left it, and the logits. Reads no value back."""
-        if self.device.type == "cuda":
-            torch.compiler.cudagraph_mark_step_begin()
+        result = (self.replay or self._backward)(index, index[:0] if unlabelled is None else unlabelled)
+        self.optimiser.step()
+        return result
+
+    def _backward(self, index: Tensor, unlabelled: Tensor) -> tuple[Tensor, Batch, Tensor]:
         self.optimiser.zero_grad()
         batch = self.method.prepare(self.batch(index))
-        extra = self.batch(unlabelled) if unlabelled is not None and len(unlabelled) else None
+        extra = self.batch(unlabelled) if len(unlabelled) else None
         loss, logits = objective(self.method, self.regulariser, self._passes, batch, extra, self.dtype)
         loss.backward()
-        self.optimiser.step()
         return loss.detach(), batch, logits
 
     def _finish_epoch(self, number: int, advance: Callable[[int], None]) -> dict[str, float]:
         epoch = self._epoch = self._epoch or self._start_epoch(number)
         self.task.inputs.epoch = number
+        if self.replay is not None:
+            self.replay.forget()
         steps, changes_batches = self.steps_per_epoch, self.method.changes_batches
         parts = list(zip(epoch.rows.tensor_split(steps), epoch.unlabelled.tensor_split(steps), strict=True))
         for index, unlabelled in parts[epoch.steps_done :]:
