@@ -131,7 +131,7 @@ class Job:
         for note in notes:
             say(note)
         learner = LEARNERS[settings.train].for_data(dataset, settings)
-        method = MethodChoice.parse(settings.method, settings.options)
+        method = learner.adapted(MethodChoice.parse(settings.method, settings.options))
         check_memory(learner.memory_needed(len(dataset), len(classes), method))
         train = Split(dataset, learner.encoding.transform(dataset), evidence.labels, places)
         evidence = evidence.take(train.encoded.readable)

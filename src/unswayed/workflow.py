@@ -23,6 +23,7 @@ from unswayed.data.writing import write_csv
 from unswayed.errors import InputError
 from unswayed.files import check_apart, check_replaceable, output_folder, staged
 from unswayed.job import Job, Source, Sources
+from unswayed.learners import LEARNERS
 from unswayed.learners.base import Outcome
 from unswayed.methods import METHODS, MethodChoice
 from unswayed.model import Model, load
@@ -77,7 +78,7 @@ def fit(
     """
     started = time.perf_counter()
     chosen = Settings(**settings)
-    method = MethodChoice.parse(chosen.method, chosen.options)
+    method = LEARNERS[chosen.train].adapted(MethodChoice.parse(chosen.method, chosen.options))
     sources = Sources(
         data=data, test=test, label=label, id_column=id_column, kinds=kinds, trusted=trusted, votes=votes, group=group
     )

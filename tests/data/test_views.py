@@ -42,6 +42,19 @@ def test_image_views_are_every_shift_and_mirror_drawn_independently(store, shift
     assert_close(inputs.plain(index), torch.tensor(PIXELS)[index].float())
 
 
+def test_a_cutout_is_a_grey_square_anywhere_inside_the_image():
+    inputs = ImageInputs(torch.tensor(PIXELS))
+    inputs.cutout, corners = 2, set()
+    for view in inputs.views(torch.zeros(300, dtype=int), 1)[0].numpy():
+        top, left = np.argwhere(view[0] != PIXELS[0, 0])[0]
+        expected = PIXELS[0].astype(float)
+        expected[:, top : top + 2, left : left + 2] = 127.5
+        assert (view == expected).all()
+        corners.add((top, left))
+    assert corners == set(product(range(3), range(5)))
+    assert inputs.pixels.equal(torch.tensor(PIXELS))
+
+
 def test_feature_views_drop_independently_and_keep_the_mean():
     features, index = torch.rand(200, 50) + 1, torch.randperm(200)
     inputs = FeatureInputs(features.clone(), 0.2)

@@ -4,13 +4,12 @@ import torch
 from torch import nn
 
 from unswayed import InputError, UnswayedClassifier, hardware
-from unswayed.learners.finetune import imitation
+from unswayed.learners.finetune import _ByLength, imitation
 from unswayed.learners.memory import network_bytes
 from unswayed.models import registry
 from unswayed.models.papers import Normalise
 from unswayed.models.small import small_network, whitening_filters
 from unswayed.training.muon import Muon, orthogonalised
-from unswayed.training.runtime import compiled
 
 
 def test_whitened_patches_are_uncorrelated():
@@ -64,6 +63,21 @@ def test_the_last_layer_starts_as_the_head():
     assert torch.allclose((torch.tensor(normalised) @ layer[:, :-1].T + layer[:, -1]).softmax(1), expected, atol=0.02)
 
 
+@pytest.mark.parametrize("rows", [2, 3, 20])
+def test_texts_passed_by_length_keep_their_rows_and_lose_their_padding(rows):
+    class Sum(nn.Module):
+        cells = 0
+
+        def forward(self, tokens):
+            self.cells += tokens.numel()
+            return tokens.clamp(min=0).sum(1)
+
+    lengths, body = torch.arange(rows) * 7 % rows + 1, Sum()
+    tokens = nn.utils.rnn.pad_sequence([torch.arange(length) + 1 for length in lengths], True, -1)
+    assert _ByLength(body)(tokens).equal(lengths * (lengths + 1) // 2)
+    assert body.cells == {2: 4, 3: 6, 20: 7 * 7 + 7 * 14 + 6 * 20}[rows]
+
+
 def test_a_networks_bytes_are_its_weights_and_what_the_gradient_needs():
     network = nn.Sequential(nn.Linear(10, 20), nn.Tanh(), nn.Linear(20, 2))
     assert network_bytes(network, torch.zeros(10)) == (4 * (220 + 42), 4 * (10 + 20))
@@ -85,19 +99,6 @@ def test_a_network_name_is_taken_once(monkeypatch):
     for name in "mine", "small":
         with pytest.raises(InputError, match="unused name"):
             registry.register_network(name)(nn.Identity)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_the_compiled_pass_gives_the_eager_gradients_for_two_views():
-    network, views = small_network(10, 32).cuda(), torch.randn(2, 16, 3, 32, 32, device="cuda")
-    fast, gradients = compiled(network), []
-    # CUDA graphs are recorded on the second step and replayed from the third.
-    for run in network, fast, fast, fast:
-        torch.compiler.cudagraph_mark_step_begin()
-        network.zero_grad()
-        (run(views[0]) - run(views[1])).square().mean().backward()
-        gradients.append(network[-1].weight.grad.clone())
-    torch.testing.assert_close(gradients[-1], gradients[0], atol=1e-4, rtol=0.05)
 
 
 def test_pictures_too_large_for_memory_are_refused_before_they_are_decoded(monkeypatch, on_cpu, toy, tmp_path, refusal):

@@ -1,5 +1,6 @@
 import os
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
+from unswayed import fit
 from unswayed.audit.evidence import Evidence
 from unswayed.data.views import ImageInputs
 from unswayed.errors import InputError
@@ -21,6 +23,7 @@ from unswayed.training.trainer import Trainer, train
 PIXELS = np.random.default_rng(0).integers(0, 256, (24, 3, 5, 5), np.uint8)
 LABELS = np.r_[np.arange(22) % 3, -1, -1]
 RECIPE = Recipe(7, 12, "adamw", 0.02, schedule="cosine", precision="float32")
+STEP = Trainer.step
 VARIANTS = [(name + "+psdr", {}) for name in METHODS] + [("mentornet", {"mentor": "data-driven"}), ("tcr", {})]
 
 
@@ -133,13 +136,37 @@ def test_a_loss_that_stops_being_finite_keeps_the_last_good_checkpoint(opened):
 def test_a_damaged_or_later_checkpoint_is_refused(opened, monkeypatch):
     checkpoint = opened()
     with monkeypatch.context() as patch:
-        patch.setattr(module, "FORMAT", 2)
+        patch.setattr(module, "FORMAT", module.FORMAT + 1)
         checkpoint.save("run", {})
     with pytest.raises(InputError, match="newer unswayed"):
         opened()
     checkpoint.path.write_bytes(checkpoint.path.read_bytes()[:-9])
     with pytest.raises(InputError, match="damaged"):
         opened()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_only_format_1_takes_two_views_for_the_default(version, opened, stop_every, monkeypatch, toy, tmp_path):
+    toy.folder(tmp_path / "photos")
+    run = partial(fit, tmp_path / "photos", out=tmp_path / "run", train="scratch", epochs=6, image_size=8, resume=True)
+    stop_every(5)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(module, "FORMAT", version)
+        run(options={"psdr_alpha": 1})
+    monkeypatch.setattr(Trainer, "step", STEP)
+    if version == 1:
+        earlier = fit(
+            tmp_path / "photos",
+            train="scratch",
+            epochs=6,
+            image_size=8,
+            options={"psdr_alpha": 1},
+            out=tmp_path / "whole",
+        )
+        assert run().summary["training"]["history"][:2] == earlier.summary["training"]["history"][:2]
+    else:
+        with pytest.raises(InputError, match="its options changed"):
+            run()
 
 
 _LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.sampled_from(["tensor", "dict"])

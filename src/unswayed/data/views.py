@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 _MASKS_IN_POOL = 2048
+_GREY = 127.5
 
 
 class Inputs(Protocol):
@@ -62,6 +63,8 @@ class ImageInputs(Inputs):
 
     alternate = False
     """Mirror each image in every other epoch, and in every other view. A short run then sees both sides evenly."""
+    cutout = 0
+    """The side of a grey square that hides a random part of each view."""
 
     def __init__(
         self, pixels: Tensor | np.ndarray, shift: int = 0, mirror: bool = False, border: str = "constant"
@@ -76,7 +79,13 @@ class ImageInputs(Inputs):
 
     def views(self, index: Tensor, count: int) -> list[Tensor]:
         padded = functional.pad(self._read(index), [self.shift] * 4, self.border).permute(0, 2, 3, 1).contiguous()
-        return [self._crop(padded, self._mirrored(index, view)) for view in range(count)]
+        return [self._hide(self._crop(padded, self._mirrored(index, view))) for view in range(count)]
+
+    def _hide(self, views: Tensor) -> Tensor:
+        if not self.cutout:
+            return views
+        down, across = (_stretches(len(views), side, self.cutout, views.device) for side in views.shape[2:])
+        return views.masked_fill_(down[:, None, :, None] & across[:, None, None, :], _GREY)
 
     def _mirrored(self, index: Tensor, view: int) -> Tensor:
         if not self.alternate:
@@ -100,6 +109,12 @@ class ImageInputs(Inputs):
         places = (steps(rows)[:, None, None] * height + down[:, :, None]) * width + across[:, None, :]
         pixels = padded.view(-1, channels).index_select(0, places.flatten())
         return pixels.view(*places.shape, channels).permute(0, 3, 1, 2).float()
+
+
+def _stretches(count: int, side: int, length: int, device: torch.device) -> Tensor:
+    """[count, side], true for `length` places in a row."""
+    places = torch.arange(side, device=device) - torch.randint(side - length + 1, (count, 1), device=device)
+    return (places >= 0) & (places < length)
 
 
 class TokenInputs(Inputs):

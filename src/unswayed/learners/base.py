@@ -51,6 +51,11 @@ class Learner(ABC):
     def for_data(cls, dataset: Dataset, settings: Settings) -> Self:
         """Choose the encoding for these inputs. Labels play no part."""
 
+    @staticmethod
+    def adapted(method: MethodChoice) -> MethodChoice:
+        """With the defaults that suit this way to train."""
+        return method
+
     @abstractmethod
     def fit(
         self, array: np.ndarray, evidence: Evidence, method: MethodChoice, seed: int, watcher: Watcher | None = None

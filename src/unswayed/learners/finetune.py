@@ -16,6 +16,7 @@ from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import logarithm
 from unswayed.audit.ranking import judge
 from unswayed.data.dataset import Dataset
+from unswayed.encoders.engines import PADDING
 from unswayed.encoders.features import Features, Pretrained, load_pretrained
 from unswayed.encoders.image import ImageEncoder
 from unswayed.encoders.raw import Pixels, Tokens
@@ -81,7 +82,7 @@ class FinetuneLearner(WholeNetwork):
                 # On top of the random start, so that two networks of one run differ.
                 last.weight.add_(self._start[:, :-1] / last.SPEED)
                 last.bias.add_(self._start[:, -1] / last.SPEED)
-        return nn.Sequential(_KeepsStatistics(body), last)
+        return nn.Sequential((_KeepsStatistics if isinstance(self.encoder, ImageEncoder) else _ByLength)(body), last)
 
     def _example(self) -> Tensor:
         return torch.from_numpy(self.encoder.probes()[0])
@@ -125,6 +126,20 @@ class _KeepsStatistics(nn.Sequential):
             if isinstance(layer, nn.BatchNorm2d):
                 layer.eval()
         return self
+
+
+class _ByLength(nn.Sequential):
+    """Passes short texts apart from long ones. On a CPU, padding would take most of a step."""
+
+    PARTS = 3
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        whole = super().forward
+        if not self.training or not tokens.is_cpu or len(tokens) < self.PARTS:
+            return whole(tokens)
+        lengths, order = (tokens != PADDING).sum(1).sort(stable=True)
+        parts = zip(tokens[order].tensor_split(self.PARTS), lengths.tensor_split(self.PARTS), strict=True)
+        return torch.cat([whole(rows[:, : own[-1]]) for rows, own in parts])[order.argsort()]
 
 
 class _QuickLinear(nn.Linear):

@@ -25,7 +25,8 @@ from unswayed.models.small import small_network, whitening_filters
 from unswayed.settings import Settings
 from unswayed.training.recipe import Recipe
 
-_EPOCHS = 20
+_EPOCHS, _RATE = 64, 0.12
+_SHIFT, _CUTOUT = 3 / 32, 8 / 32
 
 
 class ScratchLearner(WholeNetwork):
@@ -70,6 +71,9 @@ class ScratchLearner(WholeNetwork):
     def _example(self) -> Tensor:
         return torch.zeros(3, self.size, self.size)
 
+    def _distortions(self, side: int) -> tuple[int, int]:
+        return max(1, round(_SHIFT * side)), round(_CUTOUT * side)
+
     def _recipe(self, rows: int, method: MethodChoice) -> Recipe:
         epochs = self.settings.epochs or _EPOCHS
         options: dict[str, Any] = {"precision": self.settings.precision}
@@ -78,4 +82,4 @@ class ScratchLearner(WholeNetwork):
             return Recipe(epochs, batch_size, "sgd", 0.1, 5e-4, "matrices", "cosine", warm_up=0.05, **options)
         # About a hundred steps an epoch, and no more pixels in a batch than 500 images of 64 x 64 have.
         batch_size = int(np.clip(min(rows // 100, 500 * 64**2 // self.size**2), 32, 500))
-        return Recipe(epochs, batch_size, "muon", 0.12, 2e-6, schedule="linear", **options)
+        return Recipe(epochs, batch_size, "muon", _RATE, 2e-6, schedule="linear", **options)

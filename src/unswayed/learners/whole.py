@@ -1,7 +1,7 @@
 """What the ways that train every layer share."""
 
 from abc import abstractmethod
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -35,6 +35,11 @@ class WholeNetwork(Learner):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
+    @staticmethod
+    def adapted(method: MethodChoice) -> MethodChoice:
+        """A second view doubles the work, and `auto` gains more from twice the epochs."""
+        return replace(method, options={"psdr_alpha": 0.0, **method.options}) if method.base == "auto" else method
+
     @abstractmethod
     def _build(self, num_classes: int) -> nn.Module: ...
 
@@ -44,6 +49,10 @@ class WholeNetwork(Learner):
     @abstractmethod
     def _example(self) -> Tensor:
         """One input."""
+
+    def _distortions(self, side: int) -> tuple[int, int]:
+        """An image's largest shift, and the side of its cutout."""
+        return max(1, side // 16), 0
 
     def _train(
         self,
@@ -63,9 +72,9 @@ class WholeNetwork(Learner):
         inputs = _inputs(array, device)
         facts: dict[str, Any] = {"recipe": asdict(recipe)}
         if isinstance(inputs, ImageInputs):
-            inputs.shift, inputs.mirror = max(1, array.shape[2] // 16), mirroring_is_safe(array, evidence.labels)
-            inputs.alternate = True
-            facts |= {"shift": inputs.shift, "mirror": inputs.mirror}
+            inputs.shift, inputs.cutout = self._distortions(array.shape[2])
+            inputs.mirror, inputs.alternate = mirroring_is_safe(array, evidence.labels), True
+            facts |= {"shift": inputs.shift, "cutout": inputs.cutout, "mirror": inputs.mirror}
         task = make_task(inputs, evidence, partial(self._build, self.num_classes), device, guide)
         run = train(task, method, recipe, seed, watching(watcher, self._predict), self.checkpoint)
         self.network = run.networks[0].eval()
@@ -76,7 +85,7 @@ class WholeNetwork(Learner):
         with seeded(torch.device("cpu")):
             weights, activations = network_bytes(self._build(classes), example)
         precision = recipe.dtype_on(hardware.best_device()).itemsize / 4
-        passed_rows = min(rows, recipe.batch_size) * (1 + method.psdr) / ranks.count()
+        passed_rows = min(rows, recipe.batch_size) * (1 if method.regulariser() is None else 2) / ranks.count()
         return super().memory_needed(rows, classes, method) | {
             "the network (choose a smaller --backbone)": 3 * weights,
             "a batch (lower --image-size)": activations * precision * passed_rows,

@@ -15,11 +15,20 @@ _JUDGED_AT = (0.1, 0.2, 0.4, 0.6)
 # Smaller numbers would be subnormal in a product, which slows a CPU to a crawl.
 _LEAST_LOGARITHM = -40.0
 _TRUSTING_RATE = 1e-9
+# A new prediction's weight in the memory is this many epochs' share of the run.
+_RENEWALS = 18
 
 
 def judging_epochs(epochs: int) -> set[int]:
     """The epochs before which the noise is estimated. The first epoch's own errors would pass for noise."""
     return {max(2, round(share * epochs)) for share in _JUDGED_AT}
+
+
+def remembered(memory: Tensor, log_p: Tensor, gamma: float, epoch: int, epochs: int) -> Tensor:
+    """`gamma` times the logarithm of a running mean of predictions. A longer run learns slower, and averages more."""
+    if epoch < 2 or (fresh := _RENEWALS / epochs) >= 1:
+        return gamma * log_p
+    return gamma * torch.logaddexp(memory / gamma + math.log(1 - fresh), log_p + math.log(fresh))
 
 
 def posterior_target(scores: Tensor, log_likelihood: Tensor) -> Tensor:
@@ -30,7 +39,7 @@ def posterior_target(scores: Tensor, log_likelihood: Tensor) -> Tensor:
 class AutoLoss(StatefulLoss):
     """Trusts each label as far as the noise that it measures allows. Needs no noise rate.
 
-    The target is the previous epoch's prediction to the power `gamma`, times the chance of the label under each
+    The target is the latest epochs' prediction to the power `gamma`, times the chance of the label under each
     class. Those chances are estimated from the predictions, at up to four points of a run of `epochs`. Until the
     first, this is cross-entropy.
     """
@@ -60,7 +69,8 @@ class AutoLoss(StatefulLoss):
             self._log_by_label.rows.copy_(torch.from_numpy(found[1].matrix).T.clamp(min=1e-15).log().float())
 
     def step(self, log_p: Tensor, target: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        return cross_entropy(log_p, posterior_target(state, self._log_by_label.read(target))), self.gamma * log_p
+        losses = cross_entropy(log_p, posterior_target(state, self._log_by_label.read(target)))
+        return losses, remembered(state, log_p, self.gamma, self.epoch, self.epochs)
 
     def _losses(self, log_p: Tensor, target: Tensor, index: Tensor | None, counted: Tensor) -> Tensor:
         if self._learning and index is not None:

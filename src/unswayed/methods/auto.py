@@ -7,7 +7,7 @@ from torch import Tensor
 
 from unswayed.audit.belief import belief_from
 from unswayed.audit.noise import uniform_noise
-from unswayed.losses.auto import judging_epochs, posterior_target
+from unswayed.losses.auto import judging_epochs, posterior_target, remembered
 from unswayed.losses.functional import cross_entropy, require_range
 from unswayed.methods.base import Batch, Method, Run
 from unswayed.methods.registry import register
@@ -51,11 +51,11 @@ class Auto(Method):
         log_p, index = logits[0].log_softmax(1), batch.index
         if self.guide is None:
             belief = self.memory[index]
-        elif self.epoch < 2:
-            # A guide knows more than a network in its first epoch.
-            belief = self.guide.scores[index]
+            self.memory[index] = remembered(belief, log_p.detach(), self.gamma, self.epoch, self.run.epochs)
         else:
-            belief = self.memory[index].lerp(self.guide.scores[index], self.guide.anchors[index])
-        target = posterior_target(belief, self.log_likelihood[index])
-        self.memory[index] = self.gamma * log_p.detach()
-        return [cross_entropy(log_p, target)]
+            belief = self.guide.scores[index]
+            # A guide knows more than a network in its first epoch.
+            if self.epoch >= 2:
+                belief = self.memory[index].lerp(belief, self.guide.anchors[index])
+            self.memory[index] = self.gamma * log_p.detach()
+        return [cross_entropy(log_p, posterior_target(belief, self.log_likelihood[index]))]

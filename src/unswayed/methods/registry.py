@@ -107,7 +107,9 @@ class MethodChoice:
         return METHODS[self.base].build(run, **{k: v for k, v in self.options.items() if k not in PSDR_OPTIONS})
 
     def regulariser(self) -> PSDRLoss | None:
-        return _regulariser(**{k: v for k, v in self.options.items() if k in PSDR_OPTIONS}) if self.psdr else None
+        """None where it would add nothing, which spares the second view."""
+        loss = _regulariser(**{k: v for k, v in self.options.items() if k in PSDR_OPTIONS})
+        return loss if self.psdr and loss.alpha else None
 
 
 def _converted(option: inspect.Parameter, value: Any) -> Any:

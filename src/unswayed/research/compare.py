@@ -63,12 +63,12 @@ def compare(
         return {"test_accuracy": float((predict(test_inputs).argmax(1) == test_labels).sum() / test_count)}
 
     histories: dict[str, list[Any]] = {choice.name: [] for choice in choices}
-    rates = []
+    rates, learner = [], job.model.learner
     for seed in range(settings.seed, settings.seed + seeds):
         noisy = _corrupted(evidence, corruption, inputs, seed)
         rates.append(float((noisy.labels != evidence.labels).sum() / (evidence.labels >= 0).sum()))
         for choice in choices:
-            history = job.model.learner.fit(inputs, noisy, choice, seed, watch).history
+            history = learner.fit(inputs, noisy, learner.adapted(choice), seed, watch).history
             histories[choice.name].append(history)
             say(f"{choice.name}, seed {seed}: {history[-1]['test_accuracy']:.2%}")
     column, rate = (str(corruption), float(np.mean(rates))) if noise else ("given labels", None)

@@ -18,7 +18,7 @@ from unswayed.audit.evidence import Evidence
 from unswayed.errors import InputError
 from unswayed.training.snapshot import packed, unpacked
 
-FORMAT = 1
+FORMAT = 2
 SUFFIX = ".checkpoint"
 # A head's epochs take milliseconds, and a large set's take hours.
 _SECONDS_BETWEEN = {"epochs": 2.0, "steps": 300.0}
@@ -82,13 +82,21 @@ class Checkpoint:
                 metadata, names = file.metadata(), file.keys()
                 if int(metadata["format"]) > FORMAT:
                     raise InputError(f"'{self.path}' needs a newer unswayed: its format is {metadata['format']}.")
-                return unpacked(
-                    json.loads(metadata["outline"]), {name: file.get_tensor(name).clone() for name in names}
-                )
+                tensors = {name: file.get_tensor(name).clone() for name in names}
+            saved = unpacked(json.loads(metadata["outline"]), tensors)
+            if int(metadata["format"]) == 1:
+                self._migrate(saved["settings"])
+            return saved
         except (SafetensorError, LookupError, TypeError, json.JSONDecodeError) as error:
             raise InputError(
                 f"The checkpoint '{self.path}' is damaged ({error}). Delete it to start afresh."
             ) from error
+
+    def _migrate(self, settings: dict[str, Any]) -> None:
+        """Format 1 gives `auto` a psdr_alpha of 1 where a whole network's was left to the default."""
+        defaulted = settings["method"] == "auto" and settings["options"]["psdr_alpha"] == 1
+        if defaulted and settings["train"] != "head" and self._settings["options"].get("psdr_alpha") == 0:
+            settings["options"]["psdr_alpha"] = 0.0
 
     @cached_property
     def _rows(self) -> dict[str, np.ndarray]:
