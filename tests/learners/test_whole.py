@@ -56,10 +56,10 @@ def test_muon_is_nesterov_sgd_on_all_but_filters():
 
 def test_the_last_layer_starts_as_the_head():
     generator = np.random.default_rng(0)
-    features = generator.normal(size=(400, 16)) + 3 * generator.normal(size=16)
+    features = generator.normal(size=(4000, 16)) + 3 * generator.normal(size=16)
     normalised = (features - features.mean(1, keepdims=True)) / features.std(1, keepdims=True)
     expected = torch.tensor(normalised @ generator.normal(size=(16, 3)) / 2 + [1, 0, -1]).softmax(1)
-    layer = imitation(5 * features, expected.log().numpy()).double()
+    layer = imitation(5 * features, expected.numpy()).double()
     assert torch.allclose((torch.tensor(normalised) @ layer[:, :-1].T + layer[:, -1]).softmax(1), expected, atol=0.02)
 
 

@@ -57,7 +57,7 @@ class FinetuneLearner(WholeNetwork):
             first = head.fit(features, evidence, method, seed, embedded=True)
         assert first.belief is not None
         sample = features[sample_of(evidence)]
-        self._start = imitation(sample, logarithm(head.predict_proba(sample)))
+        self._start = imitation(sample, head.predict_proba(sample))
         guide = _guide(first.belief, evidence) if method.base == "auto" else None
         run, facts = self._train(array, evidence, method, seed, watcher, guide)
         # The network has seen these labels, so the amount of noise stays the head's finding.
@@ -96,15 +96,23 @@ class FinetuneLearner(WholeNetwork):
         return Recipe(self.settings.epochs or _EPOCHS, 32, "adamw", _RATES[kind], 0.01, "matrices", **options)
 
 
-def imitation(features: np.ndarray, log_probabilities: np.ndarray) -> Tensor:
-    """The weights and biases [classes, width + 1] whose logits on normalised features come nearest to these."""
-    inputs = nn.functional.layer_norm(torch.from_numpy(features).double(), features.shape[1:])
-    # Below this a class is ruled out, and by how much does not matter.
-    targets = torch.from_numpy(log_probabilities).double().clamp(min=-12)
-    centred, targets = inputs - inputs.mean(0), targets - targets.mean(1, keepdim=True)
-    ridge = 1e-2 * len(inputs) * (centred.square().mean() + 1e-12) * torch.eye(inputs.shape[1])
-    weight = torch.linalg.solve(centred.T @ centred + ridge, centred.T @ targets)
-    return torch.vstack([weight, targets.mean(0) - inputs.mean(0) @ weight]).T.float()
+@torch.enable_grad()
+def imitation(features: np.ndarray, probabilities: np.ndarray) -> Tensor:
+    """The weights and biases [classes, width + 1] whose softmax on normalised features comes nearest to these."""
+    inputs = nn.functional.layer_norm(torch.from_numpy(features).float(), features.shape[1:])
+    centre, spread = inputs.mean(0), inputs.var(0).mean().sqrt() + 1e-6
+    inputs, targets = (inputs - centre) / spread, torch.from_numpy(probabilities).float()
+    weight, bias = (torch.zeros(targets.shape[1], *shape, requires_grad=True) for shape in (features.shape[1:], ()))
+    optimiser = torch.optim.LBFGS([weight, bias], max_iter=60, history_size=10, line_search_fn="strong_wolfe")
+
+    def cost() -> Tensor:
+        optimiser.zero_grad()
+        value = nn.functional.cross_entropy(inputs @ weight.T + bias, targets) + weight.square().sum() / len(inputs)
+        value.backward()
+        return value.detach()
+
+    optimiser.step(cost)
+    return torch.column_stack([weight / spread, bias - weight @ centre / spread]).detach()
 
 
 def _pooled(head: Table, own: Table) -> Table:
