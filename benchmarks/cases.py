@@ -36,13 +36,13 @@ class Case:
     def wrong(self) -> np.ndarray:
         return self.labels != self.truth
 
-    def rows(self, rows: np.ndarray) -> "Case":
+    def rows(self, rows: np.ndarray) -> Case:
         return replace(self, features=self.features[rows], labels=self.labels[rows], truth=self.truth[rows])
 
-    def sample(self, count: int) -> "Case":
+    def sample(self, count: int) -> Case:
         return self.rows(np.random.default_rng(count).choice(len(self.labels), count, replace=False))
 
-    def corrupted(self, noise: str) -> "Case":
+    def corrupted(self, noise: str) -> Case:
         labels = Noise.parse(noise).apply(self.truth, self.truth.max() + 1, 0, self.features).labels
         return replace(self, labels=labels, injected=True)
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from unswayed.review.matching import Review, match
 from unswayed.review.runs import Revision
 from unswayed.settings import Settings
 
-Source: TypeAlias = str | os.PathLike | pd.DataFrame
+type Source = str | os.PathLike | pd.DataFrame
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +101,7 @@ class Job:
     review: Review | None = None
 
     @classmethod
-    def prepare(cls, sources: Sources, settings: Settings, revision: Revision | None = None) -> "Job":
+    def prepare(cls, sources: Sources, settings: Settings, revision: Revision | None = None) -> Job:
         """Read and check everything, and only then start the slow work of encoding."""
         data, test = sources.data, sources.test
         if not isinstance(data, pd.DataFrame):

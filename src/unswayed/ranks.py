@@ -15,7 +15,7 @@ from datetime import timedelta
 from functools import partial, wraps
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any, ParamSpec, TypeVar
+from typing import IO, Any
 
 import torch
 import torch.distributed as dist
@@ -25,8 +25,6 @@ from unswayed.errors import InputError
 from unswayed.progress import showing
 from unswayed.settings import Settings
 
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
 # One process may find its rows in the cache while another encodes for hours.
 _PATIENCE = timedelta(days=1)
 # A process group that the caller made is not ours to use, so this stays (0, 1) beside one.
@@ -51,14 +49,14 @@ def share(rows: int, of: int | None = None) -> range:
     return range(rows * own // count(), rows * (own + 1) // count())
 
 
-def from_all(value: _T) -> list[_T]:
+def from_all[T](value: T) -> list[T]:
     values: list[Any] = [value] * count()
     if count() > 1:
         dist.all_gather_object(values, value)
     return values
 
 
-def from_first(value: _T) -> _T:
+def from_first[T](value: T) -> T:
     values = [value]
     if count() > 1:
         dist.broadcast_object_list(values)
@@ -102,12 +100,12 @@ def under_torchrun() -> Iterator[None]:
         yield
 
 
-def on_devices(modules: Callable[[], Iterable[str]]) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
+def on_devices[**P, T](modules: Callable[[], Iterable[str]]) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Run a function in as many processes as its keyword `devices` says. The others first import `modules()`."""
 
-    def decorate(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
         @wraps(function)
-        def run(*arguments: _P.args, **keywords: _P.kwargs) -> _T:
+        def run(*arguments: P.args, **keywords: P.kwargs) -> T:
             devices = Settings(devices=keywords.get("devices", 1)).devices  # type: ignore[arg-type]
             if devices == 1 or count() > 1:
                 return function(*arguments, **keywords)
@@ -167,7 +165,7 @@ def _joined(own: int, size: int, local: int, address: str) -> Iterator[None]:
         dist.destroy_process_group()
 
 
-def _launch(work: Callable[[], _T], devices: int, modules: set[str]) -> _T:
+def _launch[T](work: Callable[[], T], devices: int, modules: set[str]) -> T:
     """This process is the first. The others are new interpreters, so the caller's script is not run again."""
     _check_devices(devices)
     threads = torch.get_num_threads()

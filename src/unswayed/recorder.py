@@ -44,7 +44,7 @@ class Recorder(Record):
         stages = _STAGES if num_samples * num_classes <= _MOST_CELLS_IN_STAGES else ()
         super().__init__(num_samples, num_classes, stages, ignore_index=ignore_index)
 
-    def ranking(self, classes: Sequence[Any] | None = None, ids: Sequence[Any] | None = None) -> "pd.DataFrame":
+    def ranking(self, classes: Sequence[Any] | None = None, ids: Sequence[Any] | None = None) -> pd.DataFrame:
         """What labels.csv would hold: one line per row, most suspect first."""
         return self._findings(None, classes, ids).labels
 
@@ -77,7 +77,7 @@ class Recorder(Record):
             destination(folder, overwrite)
         return folder
 
-    def _findings(self, data: Any, names: Sequence[Any] | None, ids: Sequence[Any] | None) -> "Findings":
+    def _findings(self, data: Any, names: Sequence[Any] | None, ids: Sequence[Any] | None) -> Findings:
         from unswayed.audit.ranking import judge
         from unswayed.data.cells import cell_text
         from unswayed.data.labels import Classes
@@ -92,7 +92,7 @@ class Recorder(Record):
         unlabelled, notes = int((labels[seen] < 0).sum()), self._notes(int((~seen).sum()))
         facts = {"unlabelled_rows": unlabelled, "notes": notes, "passes": self.passes}
 
-        def named(names: Sequence[Any] | None, ids: Sequence[Any] | None, dataset: "Dataset | None") -> Findings:
+        def named(names: Sequence[Any] | None, ids: Sequence[Any] | None, dataset: Dataset | None) -> Findings:
             classes = _classes(range(self.num_classes) if names is None else names, self.num_classes)
             texts = [cell_text(name) for name in (range(self.num_samples) if ids is None else ids)]
             if len(texts) != self.num_samples:
@@ -130,7 +130,7 @@ def destination(out: str | os.PathLike | None, overwrite: bool) -> Path:
     return folder
 
 
-def _classes(names: Sequence[Any], count: int) -> "Classes":
+def _classes(names: Sequence[Any], count: int) -> Classes:
     import pandas as pd
 
     from unswayed.data.cells import cell_text
@@ -143,9 +143,7 @@ def _classes(names: Sequence[Any], count: int) -> "Classes":
     return Classes(plain)
 
 
-def _readable(
-    data: Any, shown: set[int], labels: "np.ndarray", classes: int
-) -> "tuple[Dataset | None, list[Any] | None]":
+def _readable(data: Any, shown: set[int], labels: np.ndarray, classes: int) -> tuple[Dataset | None, list[Any] | None]:
     """The rows for the page, if they hold anything to show, and the classes' names if `data` knows them."""
     import pandas as pd
 
@@ -176,7 +174,7 @@ def _readable(
     return dataset, names if names is not None and len(names) == classes else None
 
 
-def _names_in(given: "pd.Series", labels: "np.ndarray", count: int) -> list[Any]:
+def _names_in(given: pd.Series, labels: np.ndarray, count: int) -> list[Any]:
     """What a table calls each class. Its labels also show whether its rows are in the order of the indices."""
     import pandas as pd
 

@@ -37,18 +37,18 @@ class Belief:
     """A noise rate shown by other means, which the verdict must not fall short of."""
 
     @classmethod
-    def cautious(cls, scores: Table, evidence: Evidence, calibration: Calibration) -> "Belief":
+    def cautious(cls, scores: Table, evidence: Evidence, calibration: Calibration) -> Belief:
         """Blames noise only where doubt about the class cannot explain the labels."""
         scores = calibration.apply(scores)
         return cls(scores, calibration.matrix, _doubt(scores, evidence), calibration.informative)
 
     @classmethod
-    def bold(cls, scores: Table, evidence: Evidence) -> "Belief":
+    def bold(cls, scores: Table, evidence: Evidence) -> Belief:
         """Takes the model's best guess as nearly sure, and blames noise for the rest."""
         sharp, rows = rowwise(lambda rows: np.float32(_BOLD_SHARPNESS) * rows, scores), sample_of(evidence)
         return cls(sharp, fitted_matrix(sharp[rows], evidence.take(rows)), _doubt(scores, evidence))
 
-    def toward(self, other: "Belief", share: float) -> "Belief":
+    def toward(self, other: Belief, share: float) -> Belief:
         def between(own: Table, its: Table) -> Table:
             return own + float(share) * (its - own)
 

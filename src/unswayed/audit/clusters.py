@@ -68,7 +68,7 @@ def fit_clusters(
 class _Folded:
     """Rules that are fitted without one fold each, and the scores that they give their folds."""
 
-    def __init__(self, features: np.ndarray, folds: np.ndarray, shape: "_Shape") -> None:
+    def __init__(self, features: np.ndarray, folds: np.ndarray, shape: _Shape) -> None:
         self.features, self.shape = features, shape
         self.folds = np.unique(folds, return_inverse=True)[1]
 

@@ -1,7 +1,7 @@
 """Tables of a number per row and class that are too large to hold, and so are worked out as they are read."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Computed:
         return self._values
 
 
-Table: TypeAlias = Any
+type Table = Any
 """An array [rows, classes], or a `Computed` that stands for one."""
 
 

@@ -149,7 +149,7 @@ def compare(data: str, names: str, **options: Any) -> None:
 COMMANDS = (fit, predict, apply, refit, tasks, methods, demo, compare)
 
 
-def _print_run(run: "FitResult") -> None:
+def _print_run(run: FitResult) -> None:
     from unswayed.progress import duration
 
     summary = run.summary

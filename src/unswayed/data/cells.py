@@ -38,7 +38,7 @@ def as_strings(column: pd.Series) -> pa.Array:
         try:
             strings = pa.array(column, from_pandas=True).cast(pa.large_string())
             return strings.combine_chunks() if isinstance(strings, pa.ChunkedArray) else strings
-        except (pa.ArrowException, OverflowError, UnicodeError):
+        except pa.ArrowException, OverflowError, UnicodeError:
             pass
     return pa.array([cell_text(cell) for cell in column.astype(object).tolist()], pa.large_string())
 

@@ -34,7 +34,7 @@ class Columns:
         self.dates = DateReader(table.cells)
         self.notes = list(table.notes)
 
-    def __getitem__(self, name: str) -> "Column":
+    def __getitem__(self, name: str) -> Column:
         return Column(name, self)
 
 

@@ -4,7 +4,6 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 import pandas as pd
 
@@ -14,14 +13,12 @@ from unswayed.data.images import IMAGE_SUFFIXES, ImageColumn
 from unswayed.data.tables import TABLE_SUFFIXES
 from unswayed.errors import InputError
 
-Source = TypeVar("Source")
-
 _TRAIN = ("train", "training")
 _HELD_OUT = ("test", "testing", "val", "valid", "validation")  # in order of preference
 _CLUTTER = ("__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini")
 
 
-def find_splits(source: Source) -> tuple[Source | Path, Path | None]:
+def find_splits[Source](source: Source) -> tuple[Source | Path, Path | None]:
     """For a folder with `train/` and `test/` above the classes, those two. Else `source` and None."""
     if not isinstance(source, str | os.PathLike) or not (root := Path(source).expanduser()).is_dir():
         return source, None

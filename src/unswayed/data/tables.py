@@ -153,7 +153,7 @@ def _read_jsonl(path: Path, expected: Collection[str]) -> RawTable:
             continue
         try:
             record = json.loads(line.decode())
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             record = None
         if not isinstance(record, dict):
             raise InputError(f"Line {number} of '{path}' is not a JSON object. Write one object per line.")
@@ -219,7 +219,7 @@ def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {name: kind["names"] for name, kind in features.items() if "names" in kind}
-    except (TypeError, KeyError, ValueError, AttributeError):
+    except TypeError, KeyError, ValueError, AttributeError:
         return {}
 
 

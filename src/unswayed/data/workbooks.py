@@ -34,7 +34,7 @@ def read_sheet(path: Path, expected: Collection[str]) -> tuple[str, dict[int, li
             sheet = max(sheets, key=lambda sheet: _promise(sheet, expected))
             rows = dict(_filled_rows(sheet))
             _restore_formulas(rows, archive.read(sheet_part(reader, sheet.title)), path)
-    except (OSError, MemoryError, InputError):
+    except OSError, MemoryError, InputError:
         raise
     except Exception as error:  # The zip and XML layers report damage through many exception types.
         raise InputError(f"'{path}' is damaged, locked or not an xlsx workbook. Save it again as xlsx.") from error

@@ -22,7 +22,7 @@ class Backbone:
     folder: Path
 
     @classmethod
-    def find(cls, name: str) -> "Backbone":
+    def find(cls, name: str) -> Backbone:
         """`name` is a local folder, a hub name, or a short timm or sentence-transformers name."""
         local = Path(name).expanduser()
         backbone = cls(name, local if local.is_dir() else _download(name))

@@ -7,6 +7,7 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -41,7 +42,7 @@ class TorchEngine:
         size = 32 if self._device.type == "cpu" else 128
         outputs = []
         for start in range(0, len(order), size):
-            items = [torch.from_numpy(inputs[row]) for row in order[start : start + size]]
+            items = [torch.from_numpy(inputs[row]) for row in order[start : start + size].tolist()]
             batch = pad_sequence(items, True, PADDING) if items[0].ndim == 1 else torch.stack(items)
             outputs.append(self._network(batch.to(self._device)).float())
         return torch.cat(outputs).cpu().numpy()[np.argsort(order)]
@@ -90,6 +91,13 @@ def choose_engine(
     return TorchEngine(build, device, hardware.fast_dtype(device))
 
 
+def trace_to_onnx(network: nn.Module, example: tuple[torch.Tensor, ...], path: Path, **options: Any) -> None:
+    """The tracing exporter takes 2 s where the default one takes ten times that."""
+    # It turns its log on whatever it is told, and on failure that prints the whole graph from C++.
+    with patch.object(torch._C, "_jit_set_onnx_log_enabled"), torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(network, example, path, dynamo=False, **options)
+
+
 def _int8_name() -> str:
     return "int7" if hardware.int8_sums_saturate() else "int8"
 
@@ -108,16 +116,13 @@ def _convert(build: Callable[[], nn.Module], probes: Callable[[], list[np.ndarra
             axes = {"input": {1: "length"}} if inputs[0].ndim == 1 else {}
             tables = _shorten_tables(network)
             example = batches[0].clamp(max=_TABLE_ROWS_KEPT - 1) if axes else batches[0]
-            # The tracing exporter takes 2 s where the default one takes ten times that. On failure it prints the
-            # whole graph from C++, and has no switch for that.
-            with patch.object(torch._C, "_jit_onnx_log", create=True):
-                torch.onnx.export(network, (example,), draft, input_names=["input"], dynamic_axes=axes, dynamo=False)
+            trace_to_onnx(network, (example,), draft, input_names=["input"], dynamic_axes=axes)
             del network
             _quantise(draft, tables)
             found = torch.from_numpy(np.stack(list(map(Int8Engine(draft).run_one, inputs))))
             if not torch.cosine_similarity(found, expected).mean() >= _LEAST_COSINE_TO_FLOAT32:
                 raise ArithmeticError("8-bit weights change this network's outputs")
-    except (OSError, MemoryError):
+    except OSError, MemoryError:
         raise
     except Exception:  # Any network can be named, and the exporter fails on some in its own ways.
         return False

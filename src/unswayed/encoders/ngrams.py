@@ -19,7 +19,7 @@ class NgramEncoder:
     rarity: np.ndarray
 
     @classmethod
-    def fit(cls, texts: Sequence[str]) -> "NgramEncoder":
+    def fit(cls, texts: Sequence[str]) -> NgramEncoder:
         sample = texts[:: max(1, len(texts) // 50_000)]
         holders = np.bincount(_counts(sample).indices, minlength=_BUCKETS)
         # An n-gram that one text alone holds links no rows, and would only add noise when folded.

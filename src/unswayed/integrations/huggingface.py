@@ -97,7 +97,7 @@ class UnswayedTrainer(Trainer):
     def _config(self) -> Any:
         return getattr(self.model, "config", None)
 
-    def _get_collator_with_removed_columns(self, *arguments: Any, **options: Any) -> "_CarriesIndex":
+    def _get_collator_with_removed_columns(self, *arguments: Any, **options: Any) -> _CarriesIndex:
         return _CarriesIndex(super()._get_collator_with_removed_columns(*arguments, **options))
 
     # The Trainer has no public hook that writes inside a checkpoint before it counts as complete.

@@ -22,7 +22,7 @@ class Scaler:
     """[input width, reduced width], or empty."""
 
     @classmethod
-    def fit(cls, features: Any, *, together: bool) -> "Scaler":
+    def fit(cls, features: Any, *, together: bool) -> Scaler:
         """`together` gives every column one scale, which keeps the geometry of an embedding."""
         rows, width = features.shape
         # A table's rare flags take more rows to notice than an embedding's scale does.

@@ -83,7 +83,7 @@ class Record(Checked):
         ]
         return max(1, fitted[0] - 1) if fitted else None
 
-    def belief(self) -> "tuple[Evidence, Belief] | None":
+    def belief(self) -> tuple[Evidence, Belief] | None:
         """Of the rows seen so far, in order. None until labels of two classes were seen."""
         # NumPy and SciPy are loaded only once there is something to estimate.
         from unswayed.audit.belief import belief_from

@@ -66,7 +66,7 @@ class Run(Protocol):
     task: Task
     epochs: int
     networks: list[nn.Module]
-    method: "Method"
+    method: Method
     record: ClassTable
     """Each row's predicted probabilities, averaged over the epochs so far [rows, classes]."""
 
@@ -76,8 +76,8 @@ class Run(Protocol):
         """The first network's probabilities for these rows (or all), in evaluation mode."""
 
     def pilot(
-        self, method: "MethodFactory", share: float, *, constant_rate: bool = False, hidden: Tensor | None = None
-    ) -> "Run":
+        self, method: MethodFactory, share: float, *, constant_rate: bool = False, hidden: Tensor | None = None
+    ) -> Run:
         """Train fresh networks with another method, for `share` of this run's epochs, without `hidden` labels."""
 
 

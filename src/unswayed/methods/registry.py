@@ -6,14 +6,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from unswayed.errors import InputError, unknown_name
 from unswayed.losses import PSDRLoss
 from unswayed.methods.base import Method, Run
 
 PSDR_SUFFIX = "+psdr"
-_Builder = TypeVar("_Builder", bound=Callable[..., Method])
 
 
 def _regulariser(*, psdr_alpha: float = 1.0, psdr_detach_first: bool = False) -> PSDRLoss:
@@ -47,16 +46,16 @@ class Entry:
 METHODS: dict[str, Entry] = {}
 
 
-def register(
+def register[Builder: Callable[..., Method]](
     name: str, source: str = "", *, includes_psdr: bool = False, tables: int = 0
-) -> Callable[[_Builder], _Builder]:
+) -> Callable[[Builder], Builder]:
     """Add a `Method` class, or a function that returns a method, under `name`.
 
     It takes the run, and its options as keyword-only arguments with defaults. Its docstring's first line is
     its summary. `tables` counts the whole tables of rows by classes that it holds, to refuse a run that cannot fit.
     """
 
-    def add(build: _Builder) -> _Builder:
+    def add(build: Builder) -> Builder:
         if name in METHODS or name != name.lower() or "+" in name or "," in name:
             raise InputError(f"A new method needs an unused lower-case name without '+' or ',', not '{name}'.")
         METHODS[name] = Entry(build, source, includes_psdr, tables)
@@ -74,7 +73,7 @@ class MethodChoice:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, name: str, options: Mapping[str, Any] | None = None) -> "MethodChoice":
+    def parse(cls, name: str, options: Mapping[str, Any] | None = None) -> MethodChoice:
         """Option values may be text, as typed on a command line."""
         name = str(name).strip().lower()
         base, plus, suffix = name.partition("+")

@@ -1,7 +1,6 @@
 """The networks that `--train scratch` can be given by name."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from torch import nn
 
@@ -11,13 +10,11 @@ from unswayed.models.papers import PAPER_NETWORKS
 DEFAULT_NETWORK = "small"
 NETWORKS: dict[str, Callable[[int], nn.Module]] = dict(PAPER_NETWORKS)
 
-_Builder = TypeVar("_Builder", bound=Callable[[int], nn.Module])
 
-
-def register_network(name: str) -> Callable[[_Builder], _Builder]:
+def register_network[Builder: Callable[[int], nn.Module]](name: str) -> Callable[[Builder], Builder]:
     """Add a function from the number of classes to a network that takes normalised images [batch, 3, side, side]."""
 
-    def add(build: _Builder) -> _Builder:
+    def add(build: Builder) -> Builder:
         if name in (DEFAULT_NETWORK, *NETWORKS):
             raise InputError(f"A new network needs an unused name, not '{name}'.")
         NETWORKS[name] = build

@@ -69,7 +69,7 @@ class Noise:
     given_matrix: tuple[tuple[float, ...], ...] = ()
 
     @classmethod
-    def parse(cls, text: str) -> "Noise":
+    def parse(cls, text: str) -> Noise:
         """Read `KIND:RATE` (`symmetric:0.4`, `pair-flip:40%`), `matrix:FILE` or `none`."""
         kind, _, value = (part.strip() for part in text.partition(":"))
         kind = kind.lower().replace("_", "-")

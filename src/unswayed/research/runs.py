@@ -142,7 +142,7 @@ class Runner:
             # No label is repaired, so that every method faces the same noise.
             right = np.random.default_rng(seed).permutation(np.flatnonzero(~corruption.wrong))
             trusted = torch.zeros(len(true), dtype=torch.bool, device=self.device)
-            trusted[right[: max(2, round(settings.trusted * len(true)))]] = True
+            trusted[right[: max(2, round(settings.trusted * len(true)))].tolist()] = True
         inputs = self._inputs(pixels, settings.shift * settings.augment, settings.augment)
         labels = torch.from_numpy(corruption.labels).to(self.device)
         network = partial(_network, settings, images.num_classes, pixels)

@@ -75,8 +75,8 @@ class Review:
         table["action"] = [
             "drop" if row in self.dropped else "relabel" if row in relabelled else "keep" for row in rows
         ]
-        table["earlier"] = [self.earlier.get(row, "") for row in rows]
-        codes = np.array([self.settled.get(row, UNLABELLED) for row in rows])
+        table["earlier"] = [self.earlier.get(row, "") for row in rows.tolist()]
+        codes = np.array([self.settled.get(row, UNLABELLED) for row in rows.tolist()])
         return table.assign(label=[cell_text(label) for label in self.classes.decode(codes)])
 
 

@@ -5,12 +5,9 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
-
-Result = TypeVar("Result")
 
 # A replay skips the Python code. That of other packages may count steps or draw numbers of its own.
 _KNOWN_PACKAGES = ("unswayed", "torch", "timm")
@@ -22,14 +19,14 @@ def is_known(modules: Iterable[nn.Module]) -> bool:
 
 
 @dataclass(frozen=True)
-class _Recording(Generic[Result]):
+class _Recording[Result]:
     graph: torch.cuda.CUDAGraph
     rows: list[Tensor]
     result: Result
     gradients: list[Tensor | None]
 
 
-class Replay(Generic[Result]):
+class Replay[Result]:
     """Stands in for `backward`, which takes row numbers and leaves gradients on `weights`.
 
     A size of batch is recorded once a call has run without the host. A result is valid until the next call.

@@ -42,7 +42,7 @@ def train(
     seed: int,
     watcher: EpochWatcher | None = None,
     checkpoint: Checkpoint | None = None,
-) -> "Trainer":
+) -> Trainer:
     """Train with `seed`, leaving the caller's random state as it was."""
     with repeatable(task.labels.device, seed), torch.enable_grad():
         trainer = Trainer(task, method.build, method.regulariser(), recipe, checkpoint)
@@ -128,7 +128,7 @@ class Trainer:
 
     def pilot(
         self, method: MethodFactory, share: float, *, constant_rate: bool = False, hidden: Tensor | None = None
-    ) -> "Trainer":
+    ) -> Trainer:
         recipe = replace(self.recipe, epochs=max(min(2, self.epochs), round(share * self.epochs)))
         if constant_rate:
             recipe = replace(recipe, schedule="steps", steps=())

@@ -3,7 +3,6 @@
 import copy
 import json
 import os
-import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +17,7 @@ from torch.nn import functional
 
 from unswayed import __version__
 from unswayed.data.dataset import Dataset
+from unswayed.encoders.engines import trace_to_onnx
 from unswayed.encoders.features import Features
 from unswayed.encoders.image import ImageEncoder
 from unswayed.encoders.text import TextEncoder
@@ -54,7 +54,7 @@ def export_onnx(model: Model | str | os.PathLike, path: str | os.PathLike, *, ov
             _trace(model, entries, rows.take(range(_TRACED_ROWS)), draft)
             description = _describe(model, entries, rows, draft)
             difference = _difference(draft, entries, rows, expected)
-        except (OSError, MemoryError, InputError):
+        except OSError, MemoryError, InputError:
             raise
         except Exception as error:  # Any network can be named, and the exporter fails on some in its own ways.
             cause = str(error).strip().partition("\n")[0][:200]
@@ -105,14 +105,8 @@ def _trace(model: Model, entries: list[Input], rows: Dataset, path: Path) -> Non
     axes = {entry.name: {0: "batch"} | ({1: f"{entry.name}_length"} if entry.tokenizer else {}) for entry in entries}
     scorer = model.learner.classifier.scorer if isinstance(model.learner, HeadLearner) else None
     example = tuple(torch.from_numpy(entry.make(rows)) for entry in entries)
-    with (
-        torch.no_grad(),
-        warnings.catch_warnings(action="ignore"),
-        # On failure the tracing exporter prints the whole graph from C++, and has no switch for that.
-        patch.object(torch._C, "_jit_onnx_log", create=True),
-        patch.object(functional, "layer_norm", partial(_with_fixed_shape, functional.layer_norm)),
-    ):
-        torch.onnx.export(
+    with patch.object(functional, "layer_norm", partial(_with_fixed_shape, functional.layer_norm)):
+        trace_to_onnx(
             graph_of(model),
             example,
             path,
@@ -121,7 +115,6 @@ def _trace(model: Model, entries: list[Input], rows: Dataset, path: Path) -> Non
             dynamic_axes=axes | {_OUTPUT: {0: "batch"}},
             opset_version=_OPSET,
             custom_opsets={trees.DOMAIN: trees.VERSION} if getattr(scorer, "trees", None) else None,
-            dynamo=False,
         )
     if len(list(path.parent.iterdir())) > 1:
         raise InputError("This model is over the 2 GB that one ONNX file can hold. Use a smaller --backbone.")
