@@ -4,11 +4,15 @@ import torch
 from torch import nn
 
 from unswayed import InputError, UnswayedClassifier, hardware
+from unswayed.encoders.raw import Pixels
 from unswayed.learners.finetune import _ByLength, imitation
 from unswayed.learners.memory import network_bytes
+from unswayed.learners.scratch import ScratchLearner
+from unswayed.methods import MethodChoice
 from unswayed.models import registry
 from unswayed.models.papers import Normalise
 from unswayed.models.small import small_network, whitening_filters
+from unswayed.settings import Settings
 from unswayed.training.muon import Muon, orthogonalised
 
 
@@ -76,6 +80,19 @@ def test_texts_passed_by_length_keep_their_rows_and_lose_their_padding(rows):
     tokens = nn.utils.rnn.pad_sequence([torch.arange(length) + 1 for length in lengths], True, -1)
     assert _ByLength(body)(tokens).equal(lengths * (lengths + 1) // 2)
     assert body.cells == {2: 4, 3: 6, 20: 7 * 7 + 7 * 14 + 6 * 20}[rows]
+
+
+@pytest.mark.parametrize(("rows", "epochs"), [(100, 20), (4000, 20), (10_000, 30), (50_000, 64), (10**7, 64)])
+def test_a_small_set_gets_too_few_epochs_to_be_memorised(rows, epochs):
+    learner = ScratchLearner(Settings(train="scratch"), Pixels("image", 32))
+    assert learner._recipe(rows, MethodChoice.parse("auto")).epochs == epochs
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "second_view"), [("auto", {}, False), ("auto", {"psdr_alpha": 1}, True), ("ce+psdr", {}, True)]
+)
+def test_a_whole_network_gets_a_second_view_only_when_asked(name, options, second_view):
+    assert (ScratchLearner.adapted(MethodChoice.parse(name, options)).regulariser() is not None) == second_view
 
 
 def test_a_networks_bytes_are_its_weights_and_what_the_gradient_needs():

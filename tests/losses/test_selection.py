@@ -144,6 +144,18 @@ def test_auto_measures_the_noise_and_does_not_memorise_it(rate):
     assert 1 - loss.noise_matrix.diagonal().mean() == pytest.approx(rate, abs=0.1)
 
 
+@pytest.mark.parametrize(("epochs", "weights"), [(18, [0, 1]), (36, [0.5, 0.5]), (72, [0.75, 0.25])])
+def test_a_longer_run_of_auto_averages_more_predictions(epochs, weights):
+    loss = AutoLoss(20, 3, epochs, gamma=2, reduction="none")
+    for epoch, logits in enumerate([3 * PAIR[1], *PAIR]):
+        loss.set_epoch(epoch)
+        loss(logits, LABELS, INDEX)
+    target = np.average(softmax(PAIR.numpy(), 2), 0, weights) ** 2
+    expected = -(target * log_softmax(PAIR[0].numpy(), 1)).sum(1) / target.sum(1)
+    loss._log_by_label.rows.zero_()
+    np.testing.assert_allclose(loss(PAIR[0], LABELS, INDEX), expected, atol=1e-5)
+
+
 def test_autos_target_is_bayes_rule_on_the_last_prediction():
     loss, matrix = AutoLoss(20, 3, 100, gamma=2, reduction="none"), [[0.7, 0.2, 0.1], [0.1, 0.5, 0.4], [0.1, 0.1, 0.8]]
     np.testing.assert_allclose(loss(PAIR[0], LABELS, INDEX), CE[0], atol=1e-5)

@@ -32,7 +32,7 @@ _OPTIONS = [
         metavar="NAME",
         help="A hub name or folder; once for images, once for text. With --train scratch, a network's name.",
     ),
-    click.option("--epochs", type=int, metavar="N", help="Default: fitted to the number of rows."),
+    click.option("--epochs", type=int, metavar="N", help="Default: fitted to the data and the way to train."),
     click.option("--seed", type=int, default=0, metavar="N", show_default=True),
     click.option(
         "--option",

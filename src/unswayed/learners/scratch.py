@@ -25,7 +25,7 @@ from unswayed.models.small import small_network, whitening_filters
 from unswayed.settings import Settings
 from unswayed.training.recipe import Recipe
 
-_EPOCHS, _RATE = 64, 0.12
+_LEAST_EPOCHS, _MOST_EPOCHS, _RATE = 20, 64, 0.12
 _SHIFT, _CUTOUT = 3 / 32, 8 / 32
 
 
@@ -75,7 +75,8 @@ class ScratchLearner(WholeNetwork):
         return max(1, round(_SHIFT * side)), round(_CUTOUT * side)
 
     def _recipe(self, rows: int, method: MethodChoice) -> Recipe:
-        epochs = self.settings.epochs or _EPOCHS
+        # A small set is memorised in a long run, wrong labels and all.
+        epochs = self.settings.epochs or int(np.clip(0.3 * rows**0.5, _LEAST_EPOCHS, _MOST_EPOCHS))
         options: dict[str, Any] = {"precision": self.settings.precision}
         if self.architecture != DEFAULT_NETWORK:
             batch_size = 64 if rows < 5000 else 128
