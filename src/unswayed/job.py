@@ -127,7 +127,7 @@ class Job:
             notes += [f"Test data: {note}" for note in tested.notes]
             if (unseen := test_labels == UNSEEN).any():
                 names = listed(pd.Series(tested.labels)[unseen].unique().tolist())
-                notes.append(f"{unseen.sum():,} test rows count as errors, since training has no class {names}.")
+                notes.append(f"Training has no class {names}, so its test rows ({unseen.sum():,}) count as errors.")
         for note in notes:
             say(note)
         learner = LEARNERS[settings.train].for_data(dataset, settings)

@@ -1,5 +1,6 @@
 """`--train scratch`: a new network on one column of images."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from unswayed.encoders.image import typical_side
 from unswayed.encoders.raw import Pixels
 from unswayed.errors import InputError, unknown_name
 from unswayed.learners.base import Outcome, Watcher
+from unswayed.learners.signal import has_signal
 from unswayed.learners.whole import WholeNetwork, only_column
 from unswayed.methods import MethodChoice
 from unswayed.methods.tables import for_audit
@@ -53,6 +55,7 @@ class ScratchLearner(WholeNetwork):
         self._filters = whitening_filters(array)
         run, facts = self._train(array, evidence, method, seed, watcher)
         belief = belief_from(for_audit(run.record), evidence, seen=True)
+        belief = replace(belief, informative=belief.informative and has_signal(run, evidence, seed))
         return Outcome(judge(evidence, belief), copy_groups(array), run.history, facts, belief)
 
     def save(self, folder: Path) -> dict[str, Any]:

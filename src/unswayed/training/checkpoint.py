@@ -107,8 +107,9 @@ class Checkpoint:
         return {name: _digests(values, len(evidence.labels)) for name, values in known.items()}
 
     def _difference(self, saved: dict[str, Any]) -> str:
-        for name, value in self._settings.items():
-            if (before := saved["settings"].get(name)) != value:
+        earlier = _with_options(saved["settings"])
+        for name, value in _with_options(self._settings).items():
+            if (before := earlier.get(name)) != value:
                 return f"its {name} changed from {before} to {value}"
         for name, digests in self._rows.items():
             if len(before := saved["rows"][name]) != len(digests):
@@ -116,6 +117,12 @@ class Checkpoint:
             if len(changed := np.flatnonzero(before != digests)):
                 return f"the {name} of {len(changed):,} of its rows changed, first that of '{self._ids[changed[0]]}'"
         return ""
+
+
+def _with_options(settings: dict[str, Any]) -> dict[str, Any]:
+    """The method's options as settings of their own."""
+    options = {f"option {name}": value for name, value in settings.get("options", {}).items()}
+    return settings | {"options": None} | options
 
 
 def _digests(values: np.ndarray | None, rows: int) -> np.ndarray:
