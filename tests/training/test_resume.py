@@ -165,7 +165,7 @@ def test_only_format_1_takes_two_views_for_the_default(version, opened, stop_eve
         )
         assert run().summary["training"]["history"][:2] == earlier.summary["training"]["history"][:2]
     else:
-        with pytest.raises(InputError, match="its option psdr_alpha changed from 1.0 to 0.0"):
+        with pytest.raises(InputError, match=r"its option psdr_alpha changed from 1\.0 to 0\.0"):
             run()
 
 
