@@ -152,7 +152,7 @@ def test_an_unseen_test_class_is_named_and_counted_as_errors(toy, table, tmp_pat
     test.loc[[0, 1], "label"], test.loc[[2, 3], "label"] = "yak", None
     summary = fit(table, test=test, out=tmp_path / "run").summary
     assert summary["test_accuracy"] == 6 / 8 and summary["classes"] == toy.classes
-    assert any("2 test rows" in note and "'yak'" in note for note in summary["notes"])
+    assert any("test rows (2)" in note and "'yak'" in note for note in summary["notes"])
 
 
 def test_the_seed_settles_the_files_and_test_rows_change_nothing(toy, table, snapshot, tmp_path, on_cpu):
