@@ -27,7 +27,7 @@ from unswayed.models.small import small_network, whitening_filters
 from unswayed.settings import Settings
 from unswayed.training.recipe import Recipe
 
-_LEAST_EPOCHS, _MOST_EPOCHS, _RATE = 20, 64, 0.12
+_LEAST_EPOCHS, _MOST_EPOCHS = 20, 64
 _SHIFT, _CUTOUT = 3 / 32, 8 / 32
 
 
@@ -86,4 +86,4 @@ class ScratchLearner(WholeNetwork):
             return Recipe(epochs, batch_size, "sgd", 0.1, 5e-4, "matrices", "cosine", warm_up=0.05, **options)
         # About a hundred steps an epoch, and no more pixels in a batch than 500 images of 64 x 64 have.
         batch_size = int(np.clip(min(rows // 100, 500 * 64**2 // self.size**2), 32, 500))
-        return Recipe(epochs, batch_size, "muon", _RATE, 2e-6, schedule="linear", **options)
+        return Recipe(epochs, batch_size, "muon", 0.12, 2e-6, schedule="linear", **options)

@@ -28,6 +28,7 @@ def has_signal(run: Trainer, evidence: Evidence, seed: int) -> bool:
         if (run.task.labels[taught] >= 0).sum() < 2 or not len(asked):
             return False
         given = torch.full_like(run.task.labels, -1).index_copy(0, taught, run.task.labels[taught])
+        # Not `run.pilot`, whose checkpoints would replace the finished run's.
         pilot = train(replace(run.task, labels=given), MethodChoice.parse("ce"), recipe, seed)
         predictions[hidden] = pilot.record[asked].cpu().numpy()
     return calibrate(logarithm(predictions), sample).informative
