@@ -1,3 +1,4 @@
+import inspect
 import json
 
 import datasets
@@ -127,3 +128,7 @@ def test_batch_positions_are_refused():
 def test_rows_that_cannot_be_shown_are_still_ranked(tmp_path, inputs):
     folder = recorded().write(tmp_path / "run", TensorDataset(inputs, LABELS))
     assert sorted(pd.read_csv(folder / "labels.csv").query("flagged")["row"]) == list(WRONG)
+
+
+def test_signatures_can_be_inspected():
+    assert list(inspect.signature(Recorder.ranking).parameters) == ["self", "classes", "ids"]

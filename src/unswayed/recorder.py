@@ -1,5 +1,8 @@
 """labels.csv and the report from any PyTorch training run. Until they are written, this needs torch alone."""
 
+# Some annotated types are not imported at run time, and inspect.signature would evaluate them.
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Sequence

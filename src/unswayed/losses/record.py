@@ -1,5 +1,8 @@
 """Each row's predictions over a run, and what they say about the labels."""
 
+# Some annotated types are not imported at run time, and inspect.signature would evaluate them.
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
