@@ -7,6 +7,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.metrics import average_precision_score
 
 from unswayed import UnswayedClassifier
+from unswayed.audit.evidence import Evidence
+from unswayed.learners.first_opinion import first_opinion
 
 KINDS = pytest.mark.parametrize("kind", ["table", "embedding"])
 
@@ -113,6 +115,15 @@ def test_inputs_without_signal_give_no_verdict(kind, method, rows, classes):
     model = UnswayedClassifier(method).fit(*clusters([rows // classes] * classes, 0, kind))
     assert model.reliability_ == "weak"
     assert not model.label_issues_["flagged"].any()
+
+
+def test_refitted_clusters_do_not_find_signal_in_their_own_echo():
+    generator, verdicts = np.random.default_rng(0), []
+    for _ in range(40):
+        features = (generator.normal(size=(200, 96)) / np.arange(1, 97) ** 0.5).astype(np.float32)
+        evidence = Evidence(generator.integers(2, size=200), 2)
+        verdicts.append(first_opinion(features - features.mean(0), evidence, 0, embedded=True).belief.informative)
+    assert sum(verdicts) <= 1
 
 
 def test_right_labels_on_digits_cost_nothing():

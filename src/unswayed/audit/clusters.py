@@ -31,6 +31,8 @@ class Clusters:
     """`features @ weight.T + bias` scores new rows."""
     evening: float
     """How much more even refitting made the classes: the rise in the entropy of their sizes, from 0 to 1."""
+    before_refits: Table | None = None
+    """The first fit's scores, if a refit was kept. A refit lets a row's label reach its score through other rows."""
 
 
 def fit_clusters(
@@ -50,7 +52,7 @@ def fit_clusters(
     members = posterior(np.zeros((len(features), classes), np.float32), evidence, uniform_noise(classes, 1e-6))
     members[(evidence.labels < 0) & (evidence.counts.sum(1) == 0)] = 0
     matrix = uniform_noise(classes, 0.3 * (1 - 1 / classes))
-    best, start, reached = None, 0.0, -1.0
+    best, first, start, reached = None, None, 0.0, -1.0
     for _ in range(refits + 1):
         rules, whole = folded.rules(members * evidence.importance[:, None])
         scores = folded.scores(rules, np.arange(len(features)))
@@ -60,7 +62,8 @@ def fit_clusters(
         if best is not None and evenness < reached + 5e-4:
             break
         start, reached = start if best else evenness, evenness
-        best = Clusters(scores, *whole, reached - start)
+        best = Clusters(scores, *whole, reached - start, first)
+        first = scores if first is None else first
     assert best is not None
     return best
 

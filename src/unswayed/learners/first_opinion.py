@@ -75,6 +75,8 @@ class Opinion:
 def first_opinion(features: np.ndarray, evidence: Evidence, seed: int, *, embedded: bool) -> Opinion:
     clusters = fit_clusters(features, evidence, seed, _MOST_REFITS if embedded else 0, embedded=embedded)
     fitted = calibrate(clusters.scores, evidence)
+    if fitted.informative and clusters.before_refits is not None:
+        fitted = replace(fitted, informative=calibrate(clusters.before_refits, evidence).informative)
     anchors = _anchors(features.shape[1], evidence, clusters.evening)
     scorer = Scorer(fitted.sharpness * clusters.weight, fitted.apply(clusters.bias), anchors)
     opinion = Opinion(Belief.cautious(clusters.scores, evidence, fitted), scorer)
