@@ -147,6 +147,14 @@ def test_unreadable_images_are_named_and_the_rest_keep_their_rows(train, toy, ba
         assert run.summary["test_accuracy"] == pytest.approx(55 / 60)
 
 
+def test_rows_without_any_input_are_counted_and_unlabelled_ones_are_not_labels(toy, command, tmp_path):
+    table = toy.table(90)
+    table.loc[[3, 4], table.columns != "label"], table.loc[5, "width"], table.loc[[7, 8, 9], "label"] = None, None, None
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    result = command("fit", tmp_path / "rows.csv", "--out", tmp_path / "run")
+    assert "Rows whose inputs are all empty: 2." in result.output and " of 87 labels" in result.output
+
+
 def test_an_unseen_test_class_is_named_and_counted_as_errors(toy, table, tmp_path):
     test = toy.table(10, seed=1)
     test.loc[[0, 1], "label"], test.loc[[2, 3], "label"] = "yak", None

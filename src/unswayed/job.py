@@ -119,6 +119,8 @@ class Job:
         if review is not None:
             evidence = ReviewedEvidence.of(evidence, classes.encode(review.first_labels()))
         notes = [*dataset.notes, *classes.notes]
+        if not dataset.images and (blank := dataset.cells.isna().all(axis=1).sum()):
+            notes.append(f"Rows whose inputs are all empty: {blank:,}. Their labels may be flagged though right.")
         say(f"Read {len(dataset):,} rows in {len(classes):,} classes. {describe_columns(dataset)}")
         tested = None
         if test is not None:

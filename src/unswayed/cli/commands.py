@@ -160,7 +160,8 @@ def _print_run(run: FitResult) -> None:
         share = summary["expected_precision"]
         precision = "" if share is None else f"; about {share:.0%} of those should be wrong"
         click.echo(f"About {summary['estimated_noise_rate']:.1%} of the labels look wrong.")
-        click.echo(f"Flagged {summary['flagged']:,} of {summary['rows']:,} rows{precision}.")
+        labels = summary["rows"] - summary["unlabelled_rows"]
+        click.echo(f"Flagged {summary['flagged']:,} of {labels:,} labels{precision}.")
     if summary["caution"]:
         click.echo(summary["caution"])
     if "review" in summary:
