@@ -18,6 +18,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from whole_job import write_tables
 
 from unswayed import fit
+from unswayed.methods.neighbours import MOST_RECENT_ROWS
 from unswayed.research.noise import Noise
 from unswayed.training.recipe import Recipe
 from unswayed.workflow import FitResult
@@ -57,7 +58,7 @@ def write_case(data: Path, case: str, rows: int | None, folder: Path) -> tuple[P
 
 
 def training_flops(run: FitResult) -> float:
-    """Products in the passes and in the optimiser, counted on one step. This spoils the run's network."""
+    """Products in the passes, the optimiser and the search for neighbours. This spoils the run's network."""
     network, recipe = run.model.learner.network.cpu().train(), Recipe(**run.summary["training"]["recipe"])
     side, views = run.model.learner.size, 1 + bool(run.summary["settings"]["options"].get("psdr_alpha"))
     with FlopCounterMode(display=False) as passes:
@@ -66,7 +67,9 @@ def training_flops(run: FitResult) -> float:
         recipe.build_optimiser([network]).step()
     rows = len(run.labels)
     steps = math.ceil(rows / recipe.batch_size)
-    return recipe.epochs * (views * rows * passes.get_total_flops() / 2 + steps * update.get_total_flops())
+    search = 2 * MOST_RECENT_ROWS * network[-1][-1].in_features
+    per_row = views * passes.get_total_flops() / 2 + search * (run.summary["settings"]["method"] == "auto")
+    return recipe.epochs * (rows * per_row + steps * update.get_total_flops())
 
 
 def main() -> None:

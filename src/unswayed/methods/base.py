@@ -90,6 +90,8 @@ class Method(nn.Module):
     """Set by a method whose `prepare` mixes or swaps rows, so that their predictions are not recorded."""
     takes_gradients = False
     """Set by a method that differentiates the network itself. Its passes are neither split nor compiled."""
+    reads_features = False
+    """Set by a method whose `logits` expects the last layer's input in further columns, where the network has one."""
 
     def __init__(self, run: Run) -> None:
         super().__init__()

@@ -19,13 +19,14 @@ def objective(
 
     The regulariser covers every row: those that the method discards, and the `unlabelled` ones too.
     """
+    classes = method.run.task.num_classes
     with torch.autocast(batch.index.device.type, dtype, enabled=dtype != torch.float32):
         logits = [method.logits(network, batch.views[0]).float() for network in networks]
         pairs = []
         for network, first in zip(networks, logits, strict=True) if regulariser is not None else ():
-            second = network(batch.views[1]).float()
+            second = network(batch.views[1])[:, :classes].float()
             if unlabelled is not None:
-                extra = network(torch.cat(unlabelled.views)).float().chunk(2)
+                extra = network(torch.cat(unlabelled.views))[:, :classes].float().chunk(2)
                 first, second = torch.cat([first, extra[0]]), torch.cat([second, extra[1]])
             pairs.append((first, second))
     terms = method.losses(logits, batch)

@@ -24,7 +24,8 @@ def restore_module(root: nn.Module, state: dict[str, Any], device: torch.device)
     for name, tensor in [*root.named_parameters(), *root.named_buffers()]:
         tensor.copy_(state["tensors"][name])
     for name, module in root.named_modules():
-        vars(module).update(moved(state["attributes"][name], device))
+        # A checkpoint from before a part was added leaves that part as a new run has it.
+        vars(module).update(moved(state["attributes"].get(name, {}), device))
 
 
 def restore_optimiser(optimiser: torch.optim.Optimizer, state: dict[str, Any]) -> None:

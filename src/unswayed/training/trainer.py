@@ -19,6 +19,7 @@ from unswayed.methods import Batch, MethodChoice, Task
 from unswayed.methods.base import MethodFactory
 from unswayed.methods.objective import objective
 from unswayed.methods.tables import class_table, stored
+from unswayed.models.features import with_features
 from unswayed.progress import say, track
 from unswayed.training import snapshot
 from unswayed.training.checkpoint import Checkpoint
@@ -105,14 +106,14 @@ class Trainer:
         self._rows, self._unlabelled = self._all_rows[taken], self._all_rows[~taken]
         # Batches are near equal in size, since batch normalisation cannot use a last batch of one.
         self.steps_per_epoch = max(1, min(math.ceil(len(self._rows) / recipe.batch_size), len(self._rows) // 2))
-        self._passes = self.networks
+        self._passes = [with_features(network) if self.method.reads_features else network for network in self.networks]
         self.replay: Replay[tuple[Tensor, Batch, Tensor]] | None = None
         if not self.method.takes_gradients:
             self._speed_up()
 
     def _speed_up(self) -> None:
         example, steps = self.task.inputs.plain(self._all_rows[:1]), self.epochs * self.steps_per_epoch
-        self._passes = [training_pass(network, example, steps) for network in self.networks]
+        self._passes = [training_pass(network, example, steps) for network in self._passes]
         suits = example.is_cuda and ranks.count() == 1 and self.steps_per_epoch >= _STEPS_WORTH_REPLAYING
         if suits and is_known([self.method, *self.networks]):
             weights = [weight for group in self.optimiser.param_groups for weight in group["params"]]
