@@ -17,11 +17,14 @@ from unswayed import InputError, fit
 pytestmark = pytest.mark.usefixtures("on_cpu")
 
 EVERY_METHOD = """
+from dataclasses import replace
+from unittest.mock import patch
+
 import torch
 from torch import nn
 from unswayed import ranks
 from unswayed.data.views import ImageInputs
-from unswayed.methods import METHODS, MethodChoice, Task
+from unswayed.methods import METHODS, MethodChoice, Task, neighbours
 from unswayed.training.recipe import Recipe
 from unswayed.training.trainer import train
 
@@ -40,7 +43,10 @@ def records(devices):
     for name in [*METHODS, "coteaching+psdr", "mixup+psdr"]:
         run = train(task, MethodChoice.parse(name, {"noise_rate": 0.4} if "cot" in name else {}), recipe, 0)
         found[name] = torch.stack([run.record, run.predict()])
-    return ranks.from_all(found)
+    with patch.multiple(neighbours, VOTERS=3, _FULL_COMPANY=5):
+        run = train(task, MethodChoice.parse("auto"), replace(recipe, epochs=6), 0)
+    assert run.method.neighbours.recent
+    return ranks.from_all(found | {"neighbours": run.record})
 
 
 @ranks.on_devices(list)

@@ -70,7 +70,9 @@ def stop_every(monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "options"), VARIANTS)
-def test_a_run_stopped_again_and_again_equals_the_unbroken_one(name, options, opened, stop_every):
+def test_a_run_stopped_again_and_again_equals_the_unbroken_one(name, options, opened, stop_every, monkeypatch):
+    # So that these few rows have neighbours.
+    monkeypatch.setattr("unswayed.methods.neighbours.VOTERS", 3)
     choice = MethodChoice.parse(name, options)
     whole, resumed = train(TASK, choice, RECIPE, 0), None
     begun = stop_every(4)
