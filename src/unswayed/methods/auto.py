@@ -34,8 +34,8 @@ class Auto(Method):
         self.guide, classes = run.task.guide, run.task.num_classes
         self.memory = class_table(len(run.task.labels), classes, run.task.labels.device)
         self.matrix = uniform_noise(classes, 1e-9) if self.guide is None else None
-        self.reads_features = self.guide is None and Neighbours.can_vote(len(run.task.labels), classes)
         self.neighbours = Neighbours(len(run.task.labels))
+        self.reads_features = self.guide is None and self.neighbours.can_vote(classes)
         self._features: Tensor | None = None
 
     def start_epoch(self, epoch: int) -> None:
@@ -54,6 +54,8 @@ class Auto(Method):
         return for_training(self.run.task.evidence().log_likelihood(self.matrix), self.run.task.labels.device)
 
     def logits(self, network: nn.Module, view: Tensor) -> Tensor:
+        if not self.reads_features:
+            return network(view)
         logits, features = network(view).tensor_split([self.run.task.num_classes], 1)
         # Until the noise is first estimated, the targets are the labels, and the features young.
         votes = features.numel() > 0 and self.epoch >= min(judging_epochs(self.run.epochs))

@@ -23,9 +23,8 @@ class Neighbours(nn.Module):
         self.recent: list[Tensor] = []
         """Row numbers, directions of the features, and targets, the newest first."""
 
-    @staticmethod
-    def can_vote(rows: int, classes: int) -> bool:
-        return min(rows, MOST_RECENT_ROWS) >= 2 * VOTERS * classes
+    def can_vote(self, classes: int) -> bool:
+        return self.size >= 2 * VOTERS * classes
 
     def consult(self, index: Tensor, labels: Tensor, features: Tensor, own: Tensor, targets: Tensor) -> Tensor:
         """The rows' `own` probabilities, moved toward their neighbours' mean target. The rows then join the voters."""
