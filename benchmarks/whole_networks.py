@@ -18,6 +18,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from whole_job import write_tables
 
 from unswayed import fit
+from unswayed.losses.auto import judging_epochs
 from unswayed.methods.neighbours import MOST_RECENT_ROWS
 from unswayed.research.noise import Noise
 from unswayed.training.recipe import Recipe
@@ -67,9 +68,11 @@ def training_flops(run: FitResult) -> float:
         recipe.build_optimiser([network]).step()
     rows = len(run.labels)
     steps = math.ceil(rows / recipe.batch_size)
-    search = 2 * MOST_RECENT_ROWS * network[-1][-1].in_features
-    per_row = views * passes.get_total_flops() / 2 + search * (run.summary["settings"]["method"] == "auto")
-    return recipe.epochs * (rows * per_row + steps * update.get_total_flops())
+    per_epoch = rows * views * passes.get_total_flops() / 2 + steps * update.get_total_flops()
+    searches = max(0, recipe.epochs - min(judging_epochs(recipe.epochs))) * (
+        run.summary["settings"]["method"] == "auto"
+    )
+    return recipe.epochs * per_epoch + searches * 2 * rows * min(rows, MOST_RECENT_ROWS) * network[-1][-1].in_features
 
 
 def main() -> None:

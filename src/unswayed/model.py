@@ -21,7 +21,7 @@ from unswayed.encoders.base import Encoded
 from unswayed.errors import InputError
 from unswayed.learners import LEARNERS
 from unswayed.learners.base import Learner
-from unswayed.models.registry import DEFAULT_NETWORK, NETWORKS
+from unswayed.models.registry import network_names
 from unswayed.progress import say
 
 FORMAT = 1
@@ -104,7 +104,7 @@ def load(folder: str | os.PathLike) -> Model:
         for name, digest in saved["sha256"].items():
             if _digest(folder / Path(name).name) != digest:
                 raise ValueError(f"{name} has changed")
-        if (network := saved["learner"].get("architecture", DEFAULT_NETWORK)) not in (DEFAULT_NETWORK, *NETWORKS):
+        if (network := saved["learner"].get("architecture")) not in (None, *network_names()):
             raise InputError(f"The model needs the network {network!r}. Import its module first, or pass --plugin.")
         learner = LEARNERS[saved["train"]].load(saved["learner"], folder)
         return Model(saved["kinds"], Classes.from_json(saved["classes"]), learner, saved["id_column"])

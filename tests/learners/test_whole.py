@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from unswayed import InputError, UnswayedClassifier, hardware
 from unswayed.encoders.raw import Pixels
@@ -82,10 +83,29 @@ def test_texts_passed_by_length_keep_their_rows_and_lose_their_padding(rows):
     assert body.cells == {2: 4, 3: 6, 20: 7 * 7 + 7 * 14 + 6 * 20}[rows]
 
 
-@pytest.mark.parametrize(("rows", "epochs"), [(100, 20), (4000, 20), (10_000, 30), (50_000, 64), (10**7, 64)])
-def test_a_small_set_gets_too_few_epochs_to_be_memorised(rows, epochs):
-    learner = ScratchLearner(Settings(train="scratch"), Pixels("image", 32))
-    assert learner._recipe(rows, MethodChoice.parse("auto")).epochs == epochs
+@pytest.mark.parametrize(
+    ("rows", "asked", "network", "epochs"),
+    [
+        (100, None, "small", 20),
+        (10_000, None, "small", 30),
+        (24_999, None, "small", 47),
+        (25_000, None, "small-wide", 25),
+        (10**7, None, "small-wide", 35),
+        (10**7, "small", "small", 64),
+        (100, "small-wide", "small-wide", 20),
+    ],
+)
+def test_more_rows_buy_epochs_and_then_width(rows, asked, network, epochs):
+    learner = ScratchLearner(Settings(train="scratch", backbone=asked), Pixels("image", 32), rows)
+    assert (learner.architecture, learner._recipe(rows, MethodChoice.parse("auto")).epochs) == (network, epochs)
+
+
+def test_fifty_thousand_small_images_cost_a_twentieth_of_the_papers_flops():
+    learner = ScratchLearner(Settings(train="scratch"), Pixels("image", 32), 50_000)
+    with FlopCounterMode(display=False) as counter:
+        learner._build(10)(torch.rand(2, 3, 32, 32)).sum().backward()
+    images = 50_000 * learner._recipe(50_000, MethodChoice.parse("auto")).epochs
+    assert 1.1e15 < images * counter.get_total_flops() / 2 < 1.22e15
 
 
 @pytest.mark.parametrize(
@@ -113,7 +133,7 @@ def test_a_network_name_is_taken_once(monkeypatch):
     monkeypatch.setattr(registry, "NETWORKS", {})
     registry.register_network("mine")(nn.Identity)
     assert {"mine": nn.Identity} == registry.NETWORKS
-    for name in "mine", "small":
+    for name in "mine", "small", "small-wide":
         with pytest.raises(InputError, match="unused name"):
             registry.register_network(name)(nn.Identity)
 

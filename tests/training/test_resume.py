@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from unswayed import fit
+from unswayed import fit, load
 from unswayed.audit.evidence import Evidence
 from unswayed.data.views import ImageInputs
 from unswayed.errors import InputError
@@ -169,6 +169,29 @@ def test_only_format_1_takes_two_views_for_the_default(version, opened, stop_eve
     else:
         with pytest.raises(InputError, match=r"its option psdr_alpha changed from 1\.0 to 0\.0"):
             run()
+
+
+@pytest.mark.parametrize(("version", "network"), [(1, "small"), (2, "small"), (3, "small"), (3, "small-wide")])
+def test_a_run_ends_with_the_network_that_it_began_with(
+    version, network, opened, stop_every, monkeypatch, toy, tmp_path
+):
+    toy.folder(tmp_path / "photos")
+    run = partial(fit, tmp_path / "photos", train="scratch", epochs=4, image_size=8)
+    whole = run(out=tmp_path / "whole", backbone=network)
+    threshold, wide = "unswayed.learners.scratch._ROWS_FOR_WIDE", network == "small-wide"
+    monkeypatch.setattr(threshold, 60 if wide else 61)
+    stop_every(5)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(module, "FORMAT", version)
+        if version < 3:
+            patch.setattr(module, "packed", lambda run: snapshot.packed({k: run[k] for k in run.keys() - {"choices"}}))
+        run(out=tmp_path / "run")
+    monkeypatch.setattr(Trainer, "step", STEP)
+    monkeypatch.setattr(threshold, 61 if wide else 60)
+    resumed = run(out=tmp_path / "run", resume=True)
+    assert resumed.summary["training"]["network"] == network
+    assert resumed.labels.equals(whole.labels)
+    assert load(tmp_path / "run").learner.network[-1][-1].in_features == (256 if wide else 128)
 
 
 _LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.sampled_from(["tensor", "dict"])

@@ -68,7 +68,7 @@ class Auto(Method):
         target = posterior_target(belief, self.log_likelihood[index])
         if self._features is not None:
             newest = self.neighbours.consult(index, batch.labels, self._features, newest.exp(), target)
-            newest = newest.clamp(min=_LEAST_CHANCE).log()
+            newest, self._features = newest.clamp(min=_LEAST_CHANCE).log(), None
         if self.guide is None:
             self.memory[index] = remembered(belief, newest, self.gamma, self.epoch, self.run.epochs)
         else:

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_WIDTHS = (64, 128, 256, 256, 256)
+NARROW, WIDE = "small", "small-wide"
+WIDTHS = {NARROW: (64, 128, 256, 256, 256), WIDE: (64, 256, 256, 256, 256)}
 _PATCH_NUMBERS = 3 * 2 * 2
 _WHITENED_IMAGES = 2000
 
@@ -23,9 +24,9 @@ def whitening_filters(pixels: np.ndarray) -> Tensor:
     return torch.cat([filters, -filters])
 
 
-def small_network(num_classes: int, size: int, filters: Tensor | None = None) -> nn.Module:
+def small_network(num_classes: int, size: int, filters: Tensor | None = None, name: str = NARROW) -> nn.Module:
     """A fixed whitening layer, then groups of two convolutions that each halve the side, until it is about 4."""
-    widths = list(_WIDTHS[: max(2, round(math.log2(size / 4)))])
+    widths = list(WIDTHS[name][: max(2, round(math.log2(size / 4)))])
     widths[-1] = max(widths[-1], min(1024, 64 * math.ceil(num_classes / 64)))
     channels = 2 * _PATCH_NUMBERS
     stem = nn.Conv2d(3, channels, 2, bias=False).requires_grad_(False)

@@ -18,7 +18,7 @@ from unswayed.audit.evidence import Evidence
 from unswayed.errors import InputError
 from unswayed.training.snapshot import packed, unpacked
 
-FORMAT = 2
+FORMAT = 3
 SUFFIX = ".checkpoint"
 # A head's epochs take milliseconds, and a large set's take hours.
 _SECONDS_BETWEEN = {"epochs": 2.0, "steps": 300.0}
@@ -36,6 +36,8 @@ class Checkpoint:
         self, path: Path, settings: Mapping[str, Any], inputs: np.ndarray, evidence: Evidence, ids: np.ndarray
     ) -> None:
         self.path, self.states = path, dict[str, Any]()
+        self.choices: dict[str, str] = {}
+        """What was picked for the run as it began, and holds to its end."""
         self._settings, self._inputs, self._evidence, self._ids = dict(settings), inputs, evidence, ids
         self._saved_at = monotonic()
 
@@ -48,14 +50,14 @@ class Checkpoint:
                 f"'{self.path}' holds an unfinished run, and {difference}. "
                 "Restore that to go on with it, or pass --overwrite to start afresh."
             )
-        self.states = saved["states"]
+        self.states, self.choices = saved["states"], saved["choices"]
 
     def due(self, between: str) -> bool:
         return not ranks.rank() and monotonic() - self._saved_at >= _SECONDS_BETWEEN[between]
 
     def save(self, name: str, state: dict[str, Any]) -> None:
-        content = {"settings": self._settings, "rows": self._rows, "states": self.states | {name: state}}
-        outline, tensors = packed(content)
+        run = {"settings": self._settings, "choices": self.choices, "rows": self._rows}
+        outline, tensors = packed(run | {"states": self.states | {name: state}})
         draft = self.path.with_name(f".{self.path.name}.partial")
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -86,6 +88,9 @@ class Checkpoint:
             saved = unpacked(json.loads(metadata["outline"]), tensors)
             if int(metadata["format"]) == 1:
                 self._migrate(saved["settings"])
+            if int(metadata["format"]) < 3:
+                # These formats had one default network from scratch.
+                saved["choices"] = {"network": "small"}
             return saved
         except (SafetensorError, LookupError, TypeError, json.JSONDecodeError) as error:
             raise InputError(
