@@ -8,7 +8,7 @@ from scipy.optimize import approx_fprime
 from scipy.special import softmax as reference_softmax
 
 from unswayed.audit import calibration
-from unswayed.audit.belief import Belief, tempted
+from unswayed.audit.belief import Belief, belief_from, tempted
 from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import fitted_matrix, posterior, softmax, with_rates
 from unswayed.audit.ranking import best_flags, judge
@@ -90,6 +90,20 @@ def test_only_mistakes_that_follow_the_input_count_as_tempted():
     blind = draw(MATRIX[best], generator)
     misled = draw(reference_softmax(scores / 3, 1), generator)
     assert [tempted(scores, Evidence(labels, scores.shape[1])) for labels in (blind, misled, best)] == [0, 1, 0]
+
+
+def test_too_few_mistakes_leave_the_presumption_standing():
+    scores, _, _ = simulated(60)
+    for labels in scores.argmax(1), draw(MATRIX[scores.argmax(1)], np.random.default_rng(1)):
+        assert [tempted(scores, Evidence(labels, 3), presumed=presumed) for presumed in (False, True)] == [0, 1]
+
+
+@pytest.mark.parametrize("lean", [0, 1])
+def test_a_network_that_saw_its_labels_gives_their_rate_whether_or_not_it_leans_toward_them(lean):
+    """The bold reading alone is 0.04 too high without a lean, and the cautious one 0.03 too low with it."""
+    scores, truth, evidence = simulated(30_000, 5.0)
+    belief = belief_from(reference_softmax(scores + lean * np.eye(3)[evidence.labels], 1), evidence, seen=True)
+    assert judge(evidence, belief).noise_rate == pytest.approx((evidence.labels != truth).mean(), abs=0.015)
 
 
 def test_a_verdict_worked_by_hand():

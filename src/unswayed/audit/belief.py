@@ -67,11 +67,12 @@ def confirmed(cautious_rate: float, bold_rate: float) -> float:
     return min(1.0, (max(0.0, cautious_rate) / max(1e-9, bold_rate) / _CONFIRMED_SHARE) ** 2)
 
 
-def tempted(scores: Table, evidence: Evidence) -> float:
+def tempted(scores: Table, evidence: Evidence, *, presumed: bool = False) -> float:
     """How surely wrong labels depend on the input, from 0 to 1.
 
     Among a class's clearer rows, people give the label "dog" to the cats that look most like dogs. Noise that
     ignores the input gives it to a cat of average dog-likeness, and the cautious reading measures that well.
+    With too few mistakes to tell, the answer is 1 if that is `presumed`, and else 0.
     """
     scores, evidence = surveyed(scores, evidence)
     percentiles, labels = [], evidence.labels
@@ -80,29 +81,31 @@ def tempted(scores: Table, evidence: Evidence) -> float:
         ranks = rankdata(scores[np.ix_(rows, others)] - scores[rows, own, None], axis=0)
         percentiles.append(((ranks[np.arange(len(rows)), columns] - 0.5) / len(rows))[labels[rows] != own])
     found = np.concatenate(percentiles)
-    lower_bound = found.mean() - np.sqrt(1 / 12 / len(found)) if len(found) else 0.0
-    return float(np.clip((lower_bound - _TEMPTED_FROM) / (_TEMPTED_AT - _TEMPTED_FROM), 0, 1))
+    if not len(found):
+        return float(presumed)
+    bound = found.mean() + (2 if presumed else -1) * np.sqrt(1 / 12 / len(found))
+    return float(np.clip((bound - _TEMPTED_FROM) / (_TEMPTED_AT - _TEMPTED_FROM), 0, 1))
 
 
 def belief_from(probabilities: Table, evidence: Evidence, *, seen: bool) -> Belief:
     """From any model's probabilities [rows, classes].
 
-    A model that has `seen` the labels leans toward them, which hides noise of any kind from the cautious reading.
+    A model that has `seen` the labels may lean toward them, which hides noise of any kind from the cautious reading.
+    The wrong labels then look tempting, so the cautious reading stands only where they clearly do not.
     """
     scores = logarithm(probabilities)
     cautious = Belief.cautious(scores, evidence, calibrate(scores, evidence))
     if not cautious.informative:
         return cautious
     bold = Belief.bold(cautious.scores, evidence)
-    rates = cautious.noise_rate(evidence), bold.noise_rate(evidence)
+    proved, rate = cautious.noise_rate(evidence), bold.noise_rate(evidence)
     if seen:
         sample, sampled = surveyed(scores, evidence)
         clearest = _clearer_rows(sample, sampled.labels, _CLEAREST_SHARE)
         differs = np.concatenate([sampled.labels[rows] != own for own, rows in clearest])
-        share = confirmed(max(rates[0], differs.sum() / max(1, len(differs))), rates[1])
-    else:
-        share = confirmed(*rates) * tempted(scores, evidence)
-    return cautious.toward(replace(bold, scores=cautious.scores, least_rate=rates[1]), share)
+        proved = max(proved, differs.sum() / max(1, len(differs)))
+    share = confirmed(proved, rate) * tempted(scores, evidence, presumed=seen)
+    return cautious.toward(replace(bold, scores=cautious.scores, least_rate=rate), share)
 
 
 def _clearer_rows(scores: np.ndarray, labels: np.ndarray, share: float) -> Iterator[tuple[int, np.ndarray]]:
