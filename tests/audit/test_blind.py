@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
-from unswayed.audit.belief import Belief
-from unswayed.audit.blind import noise_is_blind
+from unswayed.audit.belief import Belief, belief_from
+from unswayed.audit.blind import blind_rate, may_be_blind
 from unswayed.audit.calibration import calibrate
 from unswayed.audit.evidence import Evidence
+from unswayed.audit.noise import softmax
+from unswayed.audit.ranking import judge
 
 ROWS, CLASSES = 8000, 40
 
@@ -32,14 +34,29 @@ def test_a_models_errors_between_twin_classes_do_not_count_as_noise(twins):
 
 def test_flips_to_an_unlike_class_are_not_blind(twins):
     scores, truth, wrong, _ = twins
-    assert not noise_is_blind(scores, (truth + 7 * wrong) % CLASSES)
+    assert not blind_rate(scores, (truth + 7 * wrong) % CLASSES)
 
 
 def test_mistakes_on_likely_classes_are_not_blind(twins):
     scores, truth, wrong, generator = twins
     likely = np.argsort(-scores, axis=1)[np.arange(ROWS), generator.integers(1, 28, ROWS)]
-    assert not noise_is_blind(scores, np.where(wrong, likely, truth))
+    assert not blind_rate(scores, np.where(wrong, likely, truth))
+    assert not may_be_blind(scores, np.where(wrong, np.argsort(-scores, axis=1)[:, 2], truth))
 
 
 def test_right_labels_are_not_blind(twins):
-    assert not noise_is_blind(*twins[:2])
+    assert not blind_rate(*twins[:2])
+
+
+@pytest.mark.parametrize("rate", [0, 0.2, 0.4])
+def test_a_weak_new_networks_errors_do_not_count_as_noise(rate):
+    """It is right on half of the rows, and wrong on many of its clearest fifth."""
+    generator, rows = np.random.default_rng(0), 40_000
+    scores = (2.5 * generator.normal(size=(rows, CLASSES))).astype(np.float32)
+    truth = (scores + generator.gumbel(size=scores.shape)).argmax(1)
+    wrong = generator.random(rows) < rate
+    evidence = Evidence((truth + wrong * generator.integers(1, CLASSES, rows)) % CLASSES, CLASSES)
+    belief = belief_from(
+        softmax(scores + 0.3 * np.eye(CLASSES, dtype=np.float32)[evidence.labels])[0], evidence, seen=True
+    )
+    assert judge(evidence, belief).noise_rate == pytest.approx(rate, abs=0.04)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import rankdata
 
+from unswayed.audit.blind import blind_rate, may_be_blind
 from unswayed.audit.calibration import Calibration, calibrate, sample_of, surveyed
 from unswayed.audit.computed import Table, rowwise
 from unswayed.audit.evidence import Evidence
@@ -22,6 +23,8 @@ _CONFIRMED_SHARE = 1 / 3
 # The mean percentile of a wrong label's score, from where it suggests human mistakes to where it shows them.
 _TEMPTED_FROM, _TEMPTED_AT = 0.53, 0.56
 _CLEAR_SHARE, _CLEAREST_SHARE = 0.7, 0.3
+# With more doubt than this, a best guess is far from nearly sure.
+_WEAK_FROM = 0.4
 
 
 @dataclass(frozen=True)
@@ -94,13 +97,17 @@ def belief_from(probabilities: Table, evidence: Evidence, *, seen: bool) -> Beli
     The wrong labels then look tempting, so the cautious reading stands only where they clearly do not.
     """
     scores = logarithm(probabilities)
+    sample, sampled = surveyed(scores, evidence)
+    if seen and ((scattered := blind_rate(sample, sampled.labels, seen=True)) or may_be_blind(sample, sampled.labels)):
+        blind = Belief.cautious(scores, evidence, calibrate(scores, evidence, blind=True))
+        if scattered or blind.doubt > _WEAK_FROM:
+            return replace(blind, least_rate=scattered)
     cautious = Belief.cautious(scores, evidence, calibrate(scores, evidence))
     if not cautious.informative:
         return cautious
     bold = Belief.bold(cautious.scores, evidence)
     proved, rate = cautious.noise_rate(evidence), bold.noise_rate(evidence)
     if seen:
-        sample, sampled = surveyed(scores, evidence)
         clearest = _clearer_rows(sample, sampled.labels, _CLEAREST_SHARE)
         differs = np.concatenate([sampled.labels[rows] != own for own, rows in clearest])
         proved = max(proved, differs.sum() / max(1, len(differs)))

@@ -14,22 +14,44 @@ _CLEAREST_SHARE, _LEAST_MISTAKES = 0.2, 20
 # A random label's mean percentile among the other classes is a half. People's mistakes lie above this.
 _MOST_PERCENTILE = 0.59
 _MOST_COINCIDENCE = 1.5
+# A new network errs even on its clearest fifth, and leans a little toward each label that it has seen.
+_MOST_ROWS_IF_SEEN, _MOST_PERCENTILE_IF_SEEN = 1000, 0.63
+_FEW_TEMPTING = 0.1
 
 
-def noise_is_blind(scores: np.ndarray, labels: np.ndarray) -> bool:
+def blind_rate(scores: np.ndarray, labels: np.ndarray, *, seen: bool = False) -> float:
+    """The share of the clearest rows' labels that differ, or 0 unless the noise is blind."""
+    if scores.shape[1] < _LEAST_CLASSES:
+        return 0.0
+    classes, (clearest, predicted, given, percentiles) = scores.shape[1], _clearest_mistakes(scores, labels, seen)
+    if len(given) < _LEAST_MISTAKES:
+        return 0.0
+    if percentiles.mean() + np.sqrt(1 / 12 / len(given)) > (_MOST_PERCENTILE_IF_SEEN if seen else _MOST_PERCENTILE):
+        return 0.0
+    # Two mistakes on one class seldom name the same label, unless that class is flipped to it.
+    if _pairs(predicted * classes + given) > _MOST_COINCIDENCE * _pairs(predicted) / (classes - 1) + 3:
+        return 0.0
+    return len(given) / clearest
+
+
+def may_be_blind(scores: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the mistakes that are not scattered are few enough to be a weak new network's own."""
     if scores.shape[1] < _LEAST_CLASSES:
         return False
-    scores, labels, classes = scores[labels >= 0], labels[labels >= 0], scores.shape[1]
+    clearest, _, _, percentiles = _clearest_mistakes(scores, labels, True)
+    return bool(np.sign(percentiles - 0.5).sum() <= _FEW_TEMPTING * clearest)
+
+
+def _clearest_mistakes(
+    scores: np.ndarray, labels: np.ndarray, seen: bool
+) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+    """The number of clearest rows and, where they differ, the prediction, the label and its percentile in the row."""
+    scores, labels = scores[labels >= 0], labels[labels >= 0]
     clearest = np.argsort(runner_up_lag(scores))[: int(_CLEAREST_SHARE * len(labels))]
+    clearest = clearest[:_MOST_ROWS_IF_SEEN] if seen else clearest
     rows = clearest[scores[clearest].argmax(1) != labels[clearest]]
-    if len(rows) < _LEAST_MISTAKES:
-        return False
-    percentiles = ((scores[rows] < scores[rows, labels[rows], None]).sum(1) + 0.5) / (classes - 1)
-    if percentiles.mean() + np.sqrt(1 / 12 / len(rows)) > _MOST_PERCENTILE:
-        return False
-    # Two mistakes on one class seldom name the same label, unless that class is flipped to it.
-    predicted = scores[rows].argmax(1)
-    return _pairs(predicted * classes + labels[rows]) <= _MOST_COINCIDENCE * _pairs(predicted) / (classes - 1) + 3
+    percentiles = ((scores[rows] < scores[rows, labels[rows], None]).sum(1) + 0.5) / (scores.shape[1] - 1)
+    return len(clearest), scores[rows].argmax(1), labels[rows], percentiles
 
 
 def _pairs(keys: np.ndarray) -> int:

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit, xlogy
 
 from unswayed.audit import computed
-from unswayed.audit.blind import noise_is_blind
+from unswayed.audit.blind import blind_rate
 from unswayed.audit.computed import Table, rowwise
 from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import (
@@ -64,8 +64,11 @@ def surveyed(scores: Table, evidence: Evidence) -> tuple[np.ndarray, Evidence]:
     return scores[rows], evidence.take(rows)
 
 
-def calibrate(scores: Table, evidence: Evidence) -> Calibration:
-    """`scores` are logits [rows, classes] from a model that has not memorised these rows' labels."""
+def calibrate(scores: Table, evidence: Evidence, *, blind: bool = False) -> Calibration:
+    """`scores` are logits [rows, classes] from a model that has not memorised these rows' labels.
+
+    `blind` says that the noise is already known to be.
+    """
     rows = sample_of(evidence)
     scores, evidence, classes = scores[rows].astype(np.float32), evidence.take(rows), evidence.num_classes
     scores -= scores.max(1, keepdims=True)
@@ -77,7 +80,7 @@ def calibrate(scores: Table, evidence: Evidence) -> Calibration:
     point = np.concatenate([[0, odds.mean()], np.zeros(classes), odds])
     bounds = [(-9, 4), (_LEAST_ODDS, 3)] + [(None, None)] * classes + [(_LEAST_ODDS - 3, 3)] * classes
     # A free matrix would take the model's errors between similar classes for noise.
-    if blind := noise_is_blind(scores, evidence.labels):
+    if blind := blind or blind_rate(scores, evidence.labels) > 0:
         matrix = uniform_noise(classes, 0.5)
     for rounds_left in (0,) if blind else (1, 0):
         options = {"maxfun": 40, "ftol": 2e-6}
