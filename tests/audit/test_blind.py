@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from unswayed.audit.belief import Belief, belief_from
-from unswayed.audit.blind import blind_rate, may_be_blind
+from unswayed.audit.blind import blind_rate, tempting_share
 from unswayed.audit.calibration import calibrate
 from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import softmax
@@ -41,18 +41,27 @@ def test_mistakes_on_likely_classes_are_not_blind(twins):
     scores, truth, wrong, generator = twins
     likely = np.argsort(-scores, axis=1)[np.arange(ROWS), generator.integers(1, 28, ROWS)]
     assert not blind_rate(scores, np.where(wrong, likely, truth))
-    assert not may_be_blind(scores, np.where(wrong, np.argsort(-scores, axis=1)[:, 2], truth))
 
 
 def test_right_labels_are_not_blind(twins):
     assert not blind_rate(*twins[:2])
 
 
-@pytest.mark.parametrize("rate", [0, 0.2, 0.4])
-def test_a_weak_new_networks_errors_do_not_count_as_noise(rate):
-    """It is right on half of the rows, and wrong on many of its clearest fifth."""
+def test_scattered_mistakes_cancel_and_tempting_ones_count(twins):
+    scores, truth, wrong, generator = twins
+    scattered = (truth + wrong * generator.integers(1, CLASSES, ROWS)) % CLASSES
+    tempting = np.where(wrong, np.argsort(-scores, axis=1)[:, 2], truth)
+    shares = [tempting_share(scores, labels) for labels in (scattered, tempting)]
+    assert shares == pytest.approx([0, wrong.mean()], abs=0.04)
+    found = belief_from(softmax(scores)[0], Evidence(tempting, CLASSES), seen=True)
+    assert found.noise_rate(Evidence(tempting, CLASSES)) > 0.8 * wrong.mean()
+
+
+@pytest.mark.parametrize(("rate", "sureness"), [(0, 2.5), (0, 4), (0.2, 2.5), (0.4, 2.5)])
+def test_a_weak_new_networks_errors_do_not_count_as_noise(rate, sureness):
+    """It is right on a half or two thirds of the rows, and errs even on its clearest fifth."""
     generator, rows = np.random.default_rng(0), 40_000
-    scores = (2.5 * generator.normal(size=(rows, CLASSES))).astype(np.float32)
+    scores = (sureness * generator.normal(size=(rows, CLASSES))).astype(np.float32)
     truth = (scores + generator.gumbel(size=scores.shape)).argmax(1)
     wrong = generator.random(rows) < rate
     evidence = Evidence((truth + wrong * generator.integers(1, CLASSES, rows)) % CLASSES, CLASSES)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import rankdata
 
-from unswayed.audit.blind import blind_rate, may_be_blind
+from unswayed.audit.blind import LEAST_CLASSES, blind_rate, tempting_share
 from unswayed.audit.calibration import Calibration, calibrate, sample_of, surveyed
 from unswayed.audit.computed import Table, rowwise
 from unswayed.audit.evidence import Evidence
@@ -23,8 +23,8 @@ _CONFIRMED_SHARE = 1 / 3
 # The mean percentile of a wrong label's score, from where it suggests human mistakes to where it shows them.
 _TEMPTED_FROM, _TEMPTED_AT = 0.53, 0.56
 _CLEAR_SHARE, _CLEAREST_SHARE = 0.7, 0.3
-# With more doubt than this, a best guess is far from nearly sure.
-_WEAK_FROM = 0.4
+# A network errs on no more of its clearest rows than this times the square of its doubt.
+_OWN_ERRORS = 0.45
 
 
 @dataclass(frozen=True)
@@ -98,9 +98,10 @@ def belief_from(probabilities: Table, evidence: Evidence, *, seen: bool) -> Beli
     """
     scores = logarithm(probabilities)
     sample, sampled = surveyed(scores, evidence)
-    if seen and ((scattered := blind_rate(sample, sampled.labels, seen=True)) or may_be_blind(sample, sampled.labels)):
+    if seen and evidence.num_classes >= LEAST_CLASSES:
         blind = Belief.cautious(scores, evidence, calibrate(scores, evidence, blind=True))
-        if scattered or blind.doubt > _WEAK_FROM:
+        scattered = blind_rate(sample, sampled.labels, seen=True)
+        if scattered or tempting_share(sample, sampled.labels) <= _OWN_ERRORS * blind.doubt**2:
             return replace(blind, least_rate=scattered)
     cautious = Belief.cautious(scores, evidence, calibrate(scores, evidence))
     if not cautious.informative:

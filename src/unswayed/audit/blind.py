@@ -9,19 +9,18 @@ import numpy as np
 from unswayed.audit.noise import runner_up_lag
 
 # Fewer classes seldom have near twins, and their few errors can be estimated one by one.
-_LEAST_CLASSES = 20
+LEAST_CLASSES = 20
 _CLEAREST_SHARE, _LEAST_MISTAKES = 0.2, 20
 # A random label's mean percentile among the other classes is a half. People's mistakes lie above this.
 _MOST_PERCENTILE = 0.59
 _MOST_COINCIDENCE = 1.5
 # A new network errs even on its clearest fifth, and leans a little toward each label that it has seen.
 _MOST_ROWS_IF_SEEN, _MOST_PERCENTILE_IF_SEEN = 1000, 0.63
-_FEW_TEMPTING = 0.1
 
 
 def blind_rate(scores: np.ndarray, labels: np.ndarray, *, seen: bool = False) -> float:
     """The share of the clearest rows' labels that differ, or 0 unless the noise is blind."""
-    if scores.shape[1] < _LEAST_CLASSES:
+    if scores.shape[1] < LEAST_CLASSES:
         return 0.0
     classes, (clearest, predicted, given, percentiles) = scores.shape[1], _clearest_mistakes(scores, labels, seen)
     if len(given) < _LEAST_MISTAKES:
@@ -34,12 +33,10 @@ def blind_rate(scores: np.ndarray, labels: np.ndarray, *, seen: bool = False) ->
     return len(given) / clearest
 
 
-def may_be_blind(scores: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether the mistakes that are not scattered are few enough to be a weak new network's own."""
-    if scores.shape[1] < _LEAST_CLASSES:
-        return False
+def tempting_share(scores: np.ndarray, labels: np.ndarray) -> float:
+    """The share of a new network's clearest rows whose labels differ toward likely classes, beyond any scatter."""
     clearest, _, _, percentiles = _clearest_mistakes(scores, labels, True)
-    return bool(np.sign(percentiles - 0.5).sum() <= _FEW_TEMPTING * clearest)
+    return float(np.sign(percentiles - 0.5).sum() / max(1, clearest))
 
 
 def _clearest_mistakes(

@@ -67,7 +67,7 @@ def surveyed(scores: Table, evidence: Evidence) -> tuple[np.ndarray, Evidence]:
 def calibrate(scores: Table, evidence: Evidence, *, blind: bool = False) -> Calibration:
     """`scores` are logits [rows, classes] from a model that has not memorised these rows' labels.
 
-    `blind` says that the noise is already known to be.
+    With `blind`, wrong labels are taken to fall on any class alike, whatever these rows suggest.
     """
     rows = sample_of(evidence)
     scores, evidence, classes = scores[rows].astype(np.float32), evidence.take(rows), evidence.num_classes

@@ -28,7 +28,7 @@ from unswayed.settings import Settings
 from unswayed.training.recipe import Recipe
 
 _LEAST_EPOCHS = 20
-# Epochs per square root of the rows, and the most. The wide network's cost nearly twice the others'.
+# Epochs per square root of the rows, and the most. An epoch of the wide network costs nearly twice as much.
 _USUAL_LENGTH, _WIDE_LENGTH = (0.3, 64), (0.16, 35)
 _ROWS_FOR_WIDE = 25_000
 _SHIFT, _CUTOUT = 3 / 32, 8 / 32
