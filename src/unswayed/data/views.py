@@ -10,6 +10,7 @@ from torch.nn import functional
 
 _MASKS_IN_POOL = 2048
 _GREY = 127.5
+_USUAL_DEVIATIONS = 3
 
 
 class Inputs(Protocol):
@@ -64,7 +65,9 @@ class ImageInputs(Inputs):
     alternate = False
     """Mirror each image in every other epoch, and in every other view. A short run then sees both sides evenly."""
     cutout = 0
-    """The side of a grey square that hides a random part of each view."""
+    """The side of a square that hides a random part of each view."""
+    cover: Tensor | float = _GREY
+    """That square's colour."""
 
     def __init__(
         self, pixels: Tensor | np.ndarray, shift: int = 0, mirror: bool = False, border: str = "constant"
@@ -85,7 +88,9 @@ class ImageInputs(Inputs):
         if not self.cutout:
             return views
         down, across = (_stretches(len(views), side, self.cutout, views.device) for side in views.shape[2:])
-        return views.masked_fill_(down[:, None, :, None] & across[:, None, None, :], _GREY)
+        return torch.where(down[:, None, :, None] & across[:, None, None, :], self.cover, views).contiguous(
+            memory_format=torch.channels_last
+        )
 
     def _mirrored(self, index: Tensor, view: int) -> Tensor:
         if not self.alternate:
@@ -132,6 +137,17 @@ class TokenInputs(Inputs):
 
     def views(self, index: Tensor, count: int) -> list[Tensor]:
         return [self.plain(index)] * count
+
+
+def neutral_colour(pixels: np.ndarray) -> Tensor:
+    """Grey [3, 1, 1], or the mean colour if these images have nothing like grey. Whitening would make it glare."""
+    sample = pixels[
+        :: max(1, len(pixels) // 500), :, :: max(1, pixels.shape[2] // 16), :: max(1, pixels.shape[3] // 16)
+    ]
+    colours = sample.swapaxes(0, 1).reshape(3, -1).astype(float)
+    gap = _GREY - colours.mean(1)
+    deviations = np.sqrt(gap @ np.linalg.solve(np.cov(colours) + np.eye(3), gap))
+    return torch.tensor(_GREY - gap * (deviations > _USUAL_DEVIATIONS), dtype=torch.float32).view(3, 1, 1)
 
 
 def mirroring_is_safe(pixels: np.ndarray, labels: np.ndarray) -> bool:

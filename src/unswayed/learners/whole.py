@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from unswayed import hardware, ranks
 from unswayed.audit.evidence import Evidence
 from unswayed.data.dataset import Dataset
-from unswayed.data.views import ImageInputs, Inputs, TokenInputs, mirroring_is_safe
+from unswayed.data.views import ImageInputs, Inputs, TokenInputs, mirroring_is_safe, neutral_colour
 from unswayed.encoders.engines import PADDING
 from unswayed.errors import InputError
 from unswayed.learners.base import Learner, Watcher, make_task, watching
@@ -73,6 +73,7 @@ class WholeNetwork(Learner):
         facts: dict[str, Any] = {"recipe": asdict(recipe)}
         if isinstance(inputs, ImageInputs):
             inputs.shift, inputs.cutout = self._distortions(array.shape[2])
+            inputs.cover = neutral_colour(array).to(device)
             inputs.mirror, inputs.alternate = mirroring_is_safe(array, evidence.labels), True
             facts |= {"shift": inputs.shift, "cutout": inputs.cutout, "mirror": inputs.mirror}
         task = make_task(inputs, evidence, partial(self._build, self.num_classes), device, guide)

@@ -11,6 +11,7 @@ NARROW, WIDE = "small", "small-wide"
 WIDTHS = {NARROW: (64, 128, 256, 256, 256), WIDE: (64, 256, 256, 256, 256)}
 _PATCH_NUMBERS = 3 * 2 * 2
 _WHITENED_IMAGES = 2000
+_NO_ENERGY = 1e-9
 
 
 def whitening_filters(pixels: np.ndarray) -> Tensor:
@@ -20,7 +21,8 @@ def whitening_filters(pixels: np.ndarray) -> Tensor:
         functional.unfold(torch.from_numpy(sample) / 63.75 - 2, 2, stride=2).transpose(1, 2).flatten(0, 1).double()
     )
     energies, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
-    filters = (axes / (energies + 5e-4).sqrt()).T.reshape(-1, 3, 2, 2).float()
+    # What never varies, such as colour in grey images, is dropped. Magnified, it would swamp a later image that has it.
+    filters = (axes * (energies > _NO_ENERGY) / (energies + 5e-4).sqrt()).T.reshape(-1, 3, 2, 2).float()
     return torch.cat([filters, -filters])
 
 
