@@ -135,6 +135,13 @@ def test_a_loss_that_stops_being_finite_keeps_the_last_good_checkpoint(opened):
     assert all(weight.isfinite().all() for weight in state["networks"][0].values())
 
 
+def test_a_file_moved_to_another_class_is_the_one_named(opened):
+    opened().save("run", {})
+    order = np.r_[0:3, 4:11, 3, 11:24]
+    with pytest.raises(InputError, match=r"the label of 1 of its rows changed, first that of '10\.png'"):
+        opened(PIXELS[order], np.where(order == 3, 1, LABELS[order]))
+
+
 def test_a_damaged_or_later_checkpoint_is_refused(opened, monkeypatch):
     checkpoint = opened()
     with monkeypatch.context() as patch:

@@ -120,8 +120,18 @@ class Checkpoint:
             if len(before := saved["rows"][name]) != len(digests):
                 return f"its data changed from {len(before):,} rows to {len(digests):,}"
             if len(changed := np.flatnonzero(before != digests)):
+                if name == "input" and len(moved := _relabelled(saved["rows"], self._rows)):
+                    name, changed = "label", moved
                 return f"the {name} of {len(changed):,} of its rows changed, first that of '{self._ids[changed[0]]}'"
         return ""
+
+
+def _relabelled(before: dict[str, np.ndarray], now: dict[str, np.ndarray]) -> np.ndarray:
+    """The rows whose input is known under another label. Moving a file to another class shifts the rows between."""
+    if np.array_equal(before["label"], now["label"]):
+        return np.zeros(0, int)
+    pairs, known = (rows["input"] + (rows["label"] << 32) for rows in (now, before))
+    return np.flatnonzero(np.isin(now["input"], before["input"]) & ~np.isin(pairs, known))
 
 
 def _with_options(settings: dict[str, Any]) -> dict[str, Any]:
