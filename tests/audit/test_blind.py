@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from unswayed.audit.belief import Belief, belief_from
-from unswayed.audit.blind import blind_rate, tempting_share
+from unswayed.audit.blind import blind_rate, look_flipped, tempting_share
 from unswayed.audit.calibration import calibrate
 from unswayed.audit.evidence import Evidence
 from unswayed.audit.noise import softmax
@@ -69,3 +69,23 @@ def test_a_weak_new_networks_errors_do_not_count_as_noise(rate, sureness):
         softmax(scores + 0.3 * np.eye(CLASSES, dtype=np.float32)[evidence.labels])[0], evidence, seen=True
     )
     assert judge(evidence, belief).noise_rate == pytest.approx(rate, abs=0.04)
+
+
+def few_classes(sureness):
+    generator = np.random.default_rng(0)
+    scores = (sureness * generator.normal(size=(4000, 10))).astype(np.float32)
+    return scores, (scores + generator.gumbel(size=scores.shape)).argmax(1), generator
+
+
+@pytest.mark.parametrize(("rate", "sureness"), [(0, 1.5), (0, 3), (0.1, 1.5), (0.4, 1.5)])
+def test_a_robust_network_that_is_still_weak_keeps_the_right_labels(rate, sureness):
+    scores, truth, generator = few_classes(sureness)
+    evidence = Evidence((truth + (generator.random(4000) < rate) * generator.integers(1, 10, 4000)) % 10, 10)
+    belief = belief_from(softmax(scores)[0], evidence, seen=True, robust=True)
+    assert belief.noise_rate(evidence) == pytest.approx(rate, abs=0.08)
+
+
+def test_flips_stand_out_from_a_weak_networks_errors():
+    scores, truth, generator = few_classes(3.5)
+    assert not look_flipped(scores, truth)
+    assert look_flipped(scores, (truth + (generator.random(4000) < 0.4)) % 10)

@@ -5,6 +5,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from unswayed import InputError, UnswayedClassifier, hardware
+from unswayed.data.views import ImageInputs, neutral_colour
 from unswayed.encoders.raw import Pixels
 from unswayed.learners.finetune import _ByLength, imitation
 from unswayed.learners.memory import network_bytes
@@ -24,6 +25,22 @@ def test_whitened_patches_are_uncorrelated():
     outputs = nn.functional.conv2d(normalised, whitening_filters(pixels), stride=2).transpose(0, 1).flatten(1)
     assert torch.allclose(outputs[:12] @ outputs[:12].T / outputs.shape[1], torch.eye(12), atol=0.01)
     assert torch.allclose(outputs[:12], -outputs[12:])
+
+
+def test_a_network_of_grey_images_is_blind_to_colour():
+    pixels = np.random.default_rng(0).integers(0, 256, (300, 1, 8, 8), np.uint8).repeat(3, 1)
+    tint = torch.tensor([1.0, 0, -1]).view(1, 3, 1, 1).expand(1, 3, 2, 2)
+    assert nn.functional.conv2d(tint, whitening_filters(pixels)).abs().max() < 1e-4
+
+
+@pytest.mark.parametrize("tint", [(1, 1, 1), (1, 0, 0), (1, 0.2, 0.2), (0, 0.3, 1), (0.1, 0.1, 0.1)])
+def test_a_cutout_does_not_glare_once_whitened(tint):
+    pixels = (np.random.default_rng(0).integers(0, 256, (300, 1, 8, 8)) * np.reshape(tint, (3, 1, 1))).astype(np.uint8)
+    inputs = ImageInputs(torch.from_numpy(pixels))
+    inputs.cutout, inputs.cover = 3, neutral_colour(pixels)
+    view = Normalise([0.5] * 3, [0.25] * 3)(inputs.views(torch.arange(300), 1)[0])
+    assert nn.functional.conv2d(view, whitening_filters(pixels)).abs().max() < 4
+    assert inputs.cover.eq(127.5).all() == (tint == (1, 1, 1))
 
 
 @pytest.mark.parametrize("size", [8, 9, 15, 23, 24, 32, 46, 64, 91, 130])

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import rankdata
 
-from unswayed.audit.blind import LEAST_CLASSES, blind_rate, tempting_share
+from unswayed.audit.blind import MANY_CLASSES, blind_rate, look_flipped, may_be_own_errors
 from unswayed.audit.calibration import Calibration, calibrate, sample_of, surveyed
 from unswayed.audit.computed import Table, rowwise
 from unswayed.audit.evidence import Evidence
@@ -23,8 +23,8 @@ _CONFIRMED_SHARE = 1 / 3
 # The mean percentile of a wrong label's score, from where it suggests human mistakes to where it shows them.
 _TEMPTED_FROM, _TEMPTED_AT = 0.53, 0.56
 _CLEAR_SHARE, _CLEAREST_SHARE = 0.7, 0.3
-# A network errs on no more of its clearest rows than this times the square of its doubt.
-_OWN_ERRORS = 0.45
+# With more doubt than this, a best guess is far from nearly sure.
+_WEAK_FROM = 0.4
 
 
 @dataclass(frozen=True)
@@ -90,20 +90,23 @@ def tempted(scores: Table, evidence: Evidence, *, presumed: bool = False) -> flo
     return float(np.clip((bound - _TEMPTED_FROM) / (_TEMPTED_AT - _TEMPTED_FROM), 0, 1))
 
 
-def belief_from(probabilities: Table, evidence: Evidence, *, seen: bool) -> Belief:
+def belief_from(probabilities: Table, evidence: Evidence, *, seen: bool, robust: bool = False) -> Belief:
     """From any model's probabilities [rows, classes].
 
     A model that has `seen` the labels may lean toward them, which hides noise of any kind from the cautious reading.
-    The wrong labels then look tempting, so the cautious reading stands only where they clearly do not.
+    The wrong labels then look tempting, so the cautious reading stands only where they clearly do not. A `robust` one
+    stops learning the labels that it doubts, so it cannot have memorised much noise, and must not doubt without cause.
     """
     scores = logarithm(probabilities)
     sample, sampled = surveyed(scores, evidence)
-    if seen and evidence.num_classes >= LEAST_CLASSES:
+    cautious = Belief.cautious(scores, evidence, calibrate(scores, evidence))
+    if seen and (robust or evidence.num_classes >= MANY_CLASSES):
         blind = Belief.cautious(scores, evidence, calibrate(scores, evidence, blind=True))
         scattered = blind_rate(sample, sampled.labels, seen=True)
-        if scattered or tempting_share(sample, sampled.labels) <= _OWN_ERRORS * blind.doubt**2:
+        weak = robust and (cautious.doubt > _WEAK_FROM or not blind.informative)
+        weak = weak and not look_flipped(sample, sampled.labels)
+        if scattered or weak or may_be_own_errors(sample, sampled.labels, blind.doubt):
             return replace(blind, least_rate=scattered)
-    cautious = Belief.cautious(scores, evidence, calibrate(scores, evidence))
     if not cautious.informative:
         return cautious
     bold = Belief.bold(cautious.scores, evidence)

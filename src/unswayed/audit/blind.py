@@ -9,18 +9,20 @@ import numpy as np
 from unswayed.audit.noise import runner_up_lag
 
 # Fewer classes seldom have near twins, and their few errors can be estimated one by one.
-LEAST_CLASSES = 20
+MANY_CLASSES = 20
 _CLEAREST_SHARE, _LEAST_MISTAKES = 0.2, 20
 # A random label's mean percentile among the other classes is a half. People's mistakes lie above this.
 _MOST_PERCENTILE = 0.59
 _MOST_COINCIDENCE = 1.5
 # A new network errs even on its clearest fifth, and leans a little toward each label that it has seen.
 _MOST_ROWS_IF_SEEN, _MOST_PERCENTILE_IF_SEEN = 1000, 0.63
+# It errs on no more of its clearest rows than this times the square of its doubt, by the number of classes.
+_OWN_ERRORS_OF_MANY, _OWN_ERRORS_OF_FEW = 0.45, 0.75
 
 
 def blind_rate(scores: np.ndarray, labels: np.ndarray, *, seen: bool = False) -> float:
     """The share of the clearest rows' labels that differ, or 0 unless the noise is blind."""
-    if scores.shape[1] < LEAST_CLASSES:
+    if scores.shape[1] < MANY_CLASSES:
         return 0.0
     classes, (clearest, predicted, given, percentiles) = scores.shape[1], _clearest_mistakes(scores, labels, seen)
     if len(given) < _LEAST_MISTAKES:
@@ -31,6 +33,21 @@ def blind_rate(scores: np.ndarray, labels: np.ndarray, *, seen: bool = False) ->
     if _pairs(predicted * classes + given) > _MOST_COINCIDENCE * _pairs(predicted) / (classes - 1) + 3:
         return 0.0
     return len(given) / clearest
+
+
+def may_be_own_errors(scores: np.ndarray, labels: np.ndarray, doubt: float) -> bool:
+    """Whether a new network with this much doubt could have caused the unscattered mistakes on its clearest rows."""
+    if scores.shape[1] >= MANY_CLASSES:
+        return tempting_share(scores, labels) <= _OWN_ERRORS_OF_MANY * doubt**2
+    # Among a few classes, scatter does not show.
+    clearest, _, given, _ = _clearest_mistakes(scores, labels, True)
+    return len(given) <= _OWN_ERRORS_OF_FEW * doubt**2 * clearest
+
+
+def look_flipped(scores: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether two mistakes on one class mostly name the same label. A weak network's own errors are more varied."""
+    _, predicted, given, _ = _clearest_mistakes(scores, labels, True)
+    return 2 * _pairs(predicted * scores.shape[1] + given) > _pairs(predicted)
 
 
 def tempting_share(scores: np.ndarray, labels: np.ndarray) -> float:

@@ -60,7 +60,7 @@ class ScratchLearner(WholeNetwork):
         self._filters = whitening_filters(array)
         run, facts = self._train(array, evidence, method, seed, watcher)
         facts["network"] = self.architecture
-        belief = belief_from(for_audit(run.record), evidence, seen=True)
+        belief = belief_from(for_audit(run.record), evidence, seen=True, robust=method.base == "auto")
         belief = replace(belief, informative=belief.informative and has_signal(run, evidence, seed))
         return Outcome(judge(evidence, belief), copy_groups(array), run.history, facts, belief)
 

@@ -65,7 +65,7 @@ class AutoLoss(StatefulLoss):
         # A run that resumes within an epoch has judged already.
         due = epoch != self.epoch and epoch in judging_epochs(self.epochs)
         super().set_epoch(epoch)
-        if due and (found := self.record.belief()) is not None and found[1].informative:
+        if due and (found := self.record.belief(robust=True)) is not None and found[1].informative:
             self._log_by_label.rows.copy_(torch.from_numpy(found[1].matrix).T.clamp(min=1e-15).log().float())
 
     def step(self, log_p: Tensor, target: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:

@@ -86,7 +86,7 @@ class Record(Checked):
         ]
         return max(1, fitted[0] - 1) if fitted else None
 
-    def belief(self) -> tuple[Evidence, Belief] | None:
+    def belief(self, *, robust: bool = False) -> tuple[Evidence, Belief] | None:
         """Of the rows seen so far, in order. None until labels of two classes were seen."""
         # NumPy and SciPy are loaded only once there is something to estimate.
         from unswayed.audit.belief import belief_from
@@ -97,7 +97,7 @@ class Record(Checked):
         if len(labels[labels >= 0].unique()) < 2:
             return None
         evidence = Evidence(labels.numpy(), self.num_classes)
-        return evidence, belief_from(self.probabilities[seen].numpy(), evidence, seen=self.passes > 1)
+        return evidence, belief_from(self.probabilities[seen].numpy(), evidence, seen=self.passes > 1, robust=robust)
 
     @property
     def passes(self) -> int:

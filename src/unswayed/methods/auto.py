@@ -41,7 +41,7 @@ class Auto(Method):
     def start_epoch(self, epoch: int) -> None:
         super().start_epoch(epoch)
         if self.guide is None and epoch in judging_epochs(self.run.epochs):
-            belief = belief_from(for_audit(self.run.record), self.run.task.evidence(), seen=True)
+            belief = belief_from(for_audit(self.run.record), self.run.task.evidence(), seen=True, robust=True)
             if belief.informative:
                 self.matrix = belief.matrix
                 vars(self).pop("log_likelihood", None)
