@@ -23,8 +23,8 @@ _CONFIRMED_SHARE = 1 / 3
 # The mean percentile of a wrong label's score, from where it suggests human mistakes to where it shows them.
 _TEMPTED_FROM, _TEMPTED_AT = 0.53, 0.56
 _CLEAR_SHARE, _CLEAREST_SHARE = 0.7, 0.3
-# With more doubt than this, a best guess is far from nearly sure.
-_WEAK_FROM = 0.4
+# With a larger expected error than this, a best guess is far from nearly sure.
+_WEAK_FROM = 0.35
 
 
 @dataclass(frozen=True)
@@ -103,9 +103,9 @@ def belief_from(probabilities: Table, evidence: Evidence, *, seen: bool, robust:
     if seen and (robust or evidence.num_classes >= MANY_CLASSES):
         blind = Belief.cautious(scores, evidence, calibrate(scores, evidence, blind=True))
         scattered = blind_rate(sample, sampled.labels, seen=True)
-        weak = robust and (cautious.doubt > _WEAK_FROM or not blind.informative)
+        weak = robust and (_errors(cautious.scores, evidence)[0] > _WEAK_FROM or not blind.informative)
         weak = weak and not look_flipped(sample, sampled.labels)
-        if scattered or weak or may_be_own_errors(sample, sampled.labels, blind.doubt):
+        if scattered or weak or may_be_own_errors(sample, sampled.labels, _errors(blind.scores, evidence)[0]):
             return replace(blind, least_rate=scattered)
     if not cautious.informative:
         return cautious
@@ -127,6 +127,12 @@ def _clearer_rows(scores: np.ndarray, labels: np.ndarray, share: float) -> Itera
         yield own, rows[np.argsort(lags[rows])[: int(share * len(rows))]]
 
 
-def _doubt(scores: Table, evidence: Evidence) -> float:
+def _errors(scores: Table, evidence: Evidence) -> tuple[float, float]:
+    """The model's expected error, and that of always naming the largest class."""
     beliefs = softmax(surveyed(scores, evidence)[0])[0]
-    return float((1 - beliefs.max(1).mean()) / max(1e-9, 1 - beliefs.mean(0).max()))
+    return 1 - beliefs.max(1).mean(), 1 - beliefs.mean(0).max()
+
+
+def _doubt(scores: Table, evidence: Evidence) -> float:
+    own, plain = _errors(scores, evidence)
+    return float(own / max(1e-9, plain))

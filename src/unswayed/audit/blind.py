@@ -16,8 +16,8 @@ _MOST_PERCENTILE = 0.59
 _MOST_COINCIDENCE = 1.5
 # A new network errs even on its clearest fifth, and leans a little toward each label that it has seen.
 _MOST_ROWS_IF_SEEN, _MOST_PERCENTILE_IF_SEEN = 1000, 0.63
-# It errs on no more of its clearest rows than this times the square of its doubt, by the number of classes.
-_OWN_ERRORS_OF_MANY, _OWN_ERRORS_OF_FEW = 0.45, 0.75
+# It errs on no more of its clearest rows than this times the square of its expected error, by the number of classes.
+_OWN_ERRORS_OF_MANY, _OWN_ERRORS_OF_FEW = 0.47, 0.95
 
 
 def blind_rate(scores: np.ndarray, labels: np.ndarray, *, seen: bool = False) -> float:
@@ -35,13 +35,13 @@ def blind_rate(scores: np.ndarray, labels: np.ndarray, *, seen: bool = False) ->
     return len(given) / clearest
 
 
-def may_be_own_errors(scores: np.ndarray, labels: np.ndarray, doubt: float) -> bool:
-    """Whether a new network with this much doubt could have caused the unscattered mistakes on its clearest rows."""
+def may_be_own_errors(scores: np.ndarray, labels: np.ndarray, error: float) -> bool:
+    """Whether this expected error could explain the unscattered mistakes on a new network's clearest rows."""
     if scores.shape[1] >= MANY_CLASSES:
-        return tempting_share(scores, labels) <= _OWN_ERRORS_OF_MANY * doubt**2
+        return tempting_share(scores, labels) <= _OWN_ERRORS_OF_MANY * error**2
     # Among a few classes, scatter does not show.
     clearest, _, given, _ = _clearest_mistakes(scores, labels, True)
-    return len(given) <= _OWN_ERRORS_OF_FEW * doubt**2 * clearest
+    return len(given) <= _OWN_ERRORS_OF_FEW * error**2 * clearest
 
 
 def look_flipped(scores: np.ndarray, labels: np.ndarray) -> bool:

@@ -21,8 +21,10 @@ def whitening_filters(pixels: np.ndarray) -> Tensor:
         functional.unfold(torch.from_numpy(sample) / 63.75 - 2, 2, stride=2).transpose(1, 2).flatten(0, 1).double()
     )
     energies, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
-    # What never varies, such as colour in grey images, is dropped. Magnified, it would swamp a later image that has it.
-    filters = (axes * (energies > _NO_ENERGY) / (energies + 5e-4).sqrt()).T.reshape(-1, 3, 2, 2).float()
+    # What never varies, such as colour in grey images, gives its place to the rest. Magnified, it would swamp an image
+    # that has it.
+    varying = (axes / (energies + 5e-4).sqrt()).T[energies > _NO_ENERGY]
+    filters = varying[torch.arange(_PATCH_NUMBERS) % len(varying)].reshape(-1, 3, 2, 2).float()
     return torch.cat([filters, -filters])
 
 
